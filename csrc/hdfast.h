@@ -1,0 +1,130 @@
+/* The kernels' interface. Kernels trust their plans, keep no state and may run on any thread. */
+#ifndef HDFAST_H
+#define HDFAST_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef enum { HD_OK, HD_NO_MEMORY, HD_BAD_CODE } hd_status;
+
+/* A flat vector is a sequence of runs, each of `rows` Dirichlet rows of `width` cells. */
+typedef struct {
+    int64_t rows, width;
+} hd_run;
+
+/* ---- Codes and counting ---- */
+
+/* Contiguous codes of one or two bytes. A code of `states` or more gives HD_BAD_CODE. */
+typedef struct {
+    const void *codes;
+    uint32_t states, bytes;
+} hd_column;
+
+/* Table t is row-major over columns axes[starts[t] .. starts[t + 1]), at offsets[t]. */
+typedef struct {
+    const hd_column *columns;
+    size_t n_columns;
+    const int64_t *axes, *starts, *offsets;
+} hd_tables;
+
+/* Integers of 1, 2, 4 or 8 bytes. Their low bytes go to `codes`, unless that is NULL, and
+   `largest` is raised to the largest of them, read as unsigned. */
+typedef struct {
+    const char *values;
+    ptrdiff_t stride;
+    size_t bytes;
+    uint8_t *codes;
+    uint64_t largest;
+} hd_integers;
+
+/* ---- Log-gamma sums ---- */
+
+typedef struct {
+    double high, low;     /* The sum is high + low. */
+    double magnitude;     /* The sum of its parts' sizes, which bounds the rounding error. */
+    double total;         /* The sum of n; NaN if any n is. */
+    double least, most;   /* The range of n and 0. */
+    bool diverges;        /* Some a + n is not positive, and the sum means nothing. */
+} hd_log_sum;
+
+/* ---- Dirichlet draws ---- */
+
+typedef struct hd_sampler hd_sampler;
+
+/* Prepares for positive, finite shapes, which it does not keep. NULL if memory runs out. */
+hd_sampler *hd_sampler_new(const double *alpha, const hd_run *runs, size_t n_runs);
+void hd_sampler_free(hd_sampler *sampler);
+size_t hd_sampler_blocks(const hd_sampler *sampler);
+
+/* ---- Sum-product programs ---- */
+
+/* A step is {kind, number of axes, a, b, out, cells of out}, then {size, a's stride, b's stride,
+   out's stride} for each axis. Slot 0 holds 1.
+     HD_READ      slots[out] = the network's cell a, along the axes (at least one).
+     HD_MULTIPLY  slots[out] = the sum of slots[a] slots[b] over the axes that out does not move on.
+     HD_WRITE     results[out] = slots[a], in rows of b cells, each divided by its sum. No axes. */
+enum { HD_READ, HD_MULTIPLY, HD_WRITE, HD_STEP_WORDS = 6 };
+
+typedef struct {
+    const int64_t *steps;
+    size_t words, slots, out_cells;
+} hd_program;
+
+typedef struct {
+    const double *values;
+    ptrdiff_t stride; /* In cells, from one network to the next. */
+    bool use_logs;    /* Work on the log scale; the next two need it. */
+    bool are_logs, write_logs;
+} hd_networks;
+
+/* ---- One table of kernels for each instruction set ---- */
+
+typedef struct {
+    const char *name;
+
+    /* Rows first_row .. end_row of every source. */
+    void (*narrow)(hd_integers *sources, size_t n_sources, size_t first_row, size_t end_row);
+
+    /* out[i] = map[codes[i]] for codes below n_map, and 255 for the rest. */
+    void (*recode)(const uint8_t *codes, size_t n, const uint8_t *map, size_t n_map, uint8_t *out);
+
+    /* Adds rows to tables. Without weights, a row counts 1. */
+    hd_status (*count)(const hd_tables *tables, size_t first_table, size_t end_table,
+                       const double *weights, size_t first_row, size_t end_row, double *counts);
+
+    /* cells[row] = the row's position in one table of under 2^63 cells. */
+    hd_status (*locate)(const hd_tables *tables, size_t table, size_t first_row, size_t end_row,
+                        uint64_t *cells);
+
+    /* The sum of each row of one run. */
+    void (*row_sums)(const double *values, hd_run run, double *sums);
+
+    /* Sum of log (a[i])_n[i], for a > 0. n holds int64 if `integers`, else doubles. */
+    hd_log_sum (*log_rising_sum)(const double *a, const void *n, bool integers, size_t count);
+
+    /* Sum over rows of sum_i log (a[i])_n[i] - log (sum a)_(sum n), in twice the precision.
+       With a = NULL, the sum over rows of sum_i log n[i]! - log (sum n)!. Sets high and low. */
+    hd_log_sum (*precise_log_moment)(const double *a, const double *n, const hd_run *runs,
+                                     size_t n_runs);
+
+    /* Draws first_draw .. first_draw + n_draws, as rows of `out`; only the given blocks of cells.
+       A value depends on nothing but the key, the draw and the sampler's shapes. */
+    hd_status (*draw)(const hd_sampler *sampler, uint64_t key, uint64_t first_draw, size_t n_draws,
+                      size_t first_block, size_t end_block, bool log, double *out);
+
+    /* Runs networks first .. end, each to its row of `out`. `least` gets the smallest sum that a
+       row was divided by or, on the log scale, the smallest of the rows' largest terms. */
+    hd_status (*run_program)(const hd_program *program, const hd_networks *in, size_t first,
+                             size_t end, double *out, double *least);
+
+    /* The building blocks on one value, so that they can be checked. */
+    void (*philox)(uint64_t key, const uint32_t counter[4], uint32_t out[4]);
+    double (*log_ratio)(double p, double q);
+    double (*exp)(double x);
+} hd_kernels;
+
+/* The i-th best table that this processor can run, or NULL past the last. */
+const hd_kernels *hd_supported_kernels(size_t i);
+
+#endif

@@ -1,0 +1,160 @@
+/* Sums of log (a)_n = log Gamma(a + n) - log Gamma(a), for a > 0 and b = a + n > 0.
+
+   Stirling's series is taken on the ratio, so nothing cancels at large a:
+       log (a)_n = (a - 1/2) log(b / a) + n (log b - 1) + remainder(b) - remainder(a).
+   An argument below 8 is first raised by 8. Error bound: tests/native/test_log_rising.py. */
+
+#define STIRLING_FROM 8
+/* Beyond this, a + b could overflow, and the precise kernel takes over. */
+#define LARGEST_DIRECT_SHAPE 0x1p900
+#define STAGED_CELLS 512
+
+/* Gamma(x) = Gamma(x + shift) / product. The product carries a factor 2^64 to stay normal. */
+typedef struct {
+    f64v shift, product;
+} raised;
+
+INLINE raised raise_for_stirling(f64v x) {
+    mask small = less(x, splat(STIRLING_FROM));
+    f64v ends = x + 7, y = x * ends; /* x (x + 1) ... (x + 7) = y (y + 6) (y + 10) (y + 12) */
+    f64v product = (x * 0x1p64) * ends * (y + 6) * ((y + 10) * (y + 12));
+    return (raised){choose(small, splat(STIRLING_FROM), splat(0)),
+                    choose(small, product, splat(0x1p64))};
+}
+
+INLINE f64v remainder_difference(f64v a, f64v b) {
+    f64v inverse_product = 1 / (a * b), over_a = b * inverse_product, over_b = a * inverse_product;
+    return over_b * POLYNOMIAL(over_b * over_b, STIRLING_TAIL) -
+           over_a * POLYNOMIAL(over_a * over_a, STIRLING_TAIL);
+}
+
+/* A product of many numbers, as mantissa 2^exponent, which takes one logarithm in all. */
+typedef struct {
+    f64v mantissa;
+    u64v exponent; /* Plus a bias that depends only on the number of factors. */
+} long_product;
+
+INLINE void extend(long_product *product, f64v factor) {
+    u64v bits = (u64v)(product->mantissa * factor);
+    product->exponent += bits >> 52;
+    product->mantissa = (f64v)((bits & ~EXPONENT_FIELD) | 0x3ff0000000000000);
+}
+
+INLINE f64v log_of_quotient(long_product p, long_product q) {
+    f64v exponent = __builtin_convertvector((i64v)(p.exponent - q.exponent), f64v);
+    return mul_add(exponent, splat(LN2), log_ratio(p.mantissa, q.mantissa, p.mantissa - q.mantissa));
+}
+
+/* The occupied cells, packed side by side. */
+typedef struct {
+    _Alignas(64) double a[STAGED_CELLS + STRIDE], n[STAGED_CELLS + STRIDE], b[STAGED_CELLS];
+    size_t count;
+} staged_cells;
+
+typedef struct {
+    pair sum, total;
+    f64v magnitude, least_b, largest_a;
+} rising_totals;
+
+/* Raises a and b to at least 8, and adds what that takes off the sum. */
+APART void raise_staged(staged_cells *restrict s, rising_totals *restrict totals) {
+    rising_totals t = *totals;
+    long_product from_product = {.mantissa = splat(1)}, to_product = from_product;
+    f64v total = splat(0);
+    FOR_VECTORS(i, s->count) {
+        f64v a = load(s->a + i), n = load(s->n + i), b = a + n;
+        t.least_b = minimum(t.least_b, b), t.largest_a = maximum(t.largest_a, a), total += n;
+        raised from = raise_for_stirling(a), to = raise_for_stirling(b);
+        store(s->a + i, a + from.shift), store(s->b + i, b + to.shift);
+        store(s->n + i, n + (to.shift - from.shift));
+        extend(&from_product, from.product), extend(&to_product, to.product);
+        if (way == WAYS - 1) accumulate(&t.total, total), total = splat(0);
+    }
+    f64v correction = log_of_quotient(from_product, to_product);
+    accumulate(&t.sum, correction), t.magnitude += absolute(correction);
+    *totals = t;
+}
+
+/* Adds Stirling's formula, and meanwhile fetches the cells that come next. */
+APART void add_staged(const staged_cells *restrict s, rising_totals *restrict totals,
+                      const char *next_a, const char *next_n) {
+    rising_totals t = *totals;
+    f64v sum = splat(0);
+    FOR_VECTORS(i, s->count) {
+        __builtin_prefetch(next_a + 8 * i), __builtin_prefetch(next_n + 8 * i);
+        f64v a = load(s->a + i), b = load(s->b + i), n = load(s->n + i);
+        f64v term = mul_add(a - 0.5, log_ratio(b, a, n), remainder_difference(a, b));
+        term = mul_add(n, logarithm(b) - 1, term);
+        sum += term, t.magnitude += absolute(term);
+        if (way == WAYS - 1) accumulate(&t.sum, sum), sum = splat(0);
+    }
+    *totals = t;
+}
+
+static hd_log_sum log_rising_sum(const double *a, const void *n, bool integers, size_t count) {
+    staged_cells s;
+    rising_totals t = {.least_b = splat(1)};
+    f64v least = splat(0), most = splat(0);
+    size_t occupied = 0;
+    for (size_t i = 0; i < count;) {
+        size_t staged = 0;
+        for (; i < count && staged + LANES <= STAGED_CELLS; i += LANES) {
+            size_t lanes = smaller(LANES, count - i);
+            u64v bits = load_first((const char *)n + 8 * i, lanes);
+            f64v n_i = integers ? __builtin_convertvector((i64v)bits, f64v) : (f64v)bits;
+            least = minimum(least, n_i), most = maximum(most, n_i);
+            mask counted = differs(n_i, splat(0));
+            store_chosen(s.a + staged, counted, (f64v)load_first(a + i, lanes));
+            staged += store_chosen(s.n + staged, counted, n_i);
+        }
+        for (size_t j = staged; j < staged + STRIDE; j += LANES)
+            store(s.a + j, splat(STIRLING_FROM)), store(s.n + j, splat(0));
+        s.count = staged, occupied += staged;
+        raise_staged(&s, &t);
+        add_staged(&s, &t, (const char *)(a + i), (const char *)n + 8 * i);
+    }
+    pair sum = sum_lanes(t.sum);
+    /* Raising an argument rounds it, which costs each cell a few units whatever its term. */
+    double magnitude = reduce_lanes(t.magnitude, false) + 8 * (double)occupied;
+    return (hd_log_sum){
+        .high = sum.high[0],
+        .low = sum.low[0],
+        .magnitude = reduce_lanes(t.largest_a, true) > LARGEST_DIRECT_SHAPE ? INFINITY : magnitude,
+        .total = sum_lanes(t.total).high[0],
+        .least = -reduce_lanes(-least, true),
+        .most = reduce_lanes(most, true),
+        .diverges = reduce_lanes(-t.least_b, true) >= 0,
+    };
+}
+
+/* The sum of `scale` times each value, compensated. */
+INLINE pair precise_sum(const double *values, size_t n, double scale) {
+    pair sum = as_pair(splat(0));
+    if (n < 2 * LANES) {
+        for (size_t i = 0; i < n; i++) accumulate(&sum, splat(scale * values[i]));
+        return exact_sum(sum.high, sum.low);
+    }
+    for (size_t i = 0; i < n; i += LANES)
+        accumulate(&sum, scale * (f64v)load_first(values + i, smaller(LANES, n - i)));
+    return sum_lanes(sum);
+}
+
+INLINE void short_row_sums(const double *values, size_t rows, size_t width, double *restrict sums) {
+    for (size_t row = 0; row < rows; row++) {
+        double sum = values[row * width];
+        for (size_t i = 1; i < width; i++) sum += values[row * width + i];
+        sums[row] = sum;
+    }
+}
+
+static void row_sums(const double *values, hd_run run, double *sums) {
+    size_t rows = (size_t)run.rows, width = (size_t)run.width;
+    /* Constant widths let the compiler vectorise across rows. */
+    if (width == 2) short_row_sums(values, rows, 2, sums);
+    else if (width == 3) short_row_sums(values, rows, 3, sums);
+    else if (width == 4) short_row_sums(values, rows, 4, sums);
+    else if (width <= 16) short_row_sums(values, rows, width, sums);
+    else
+        for (size_t row = 0; row < rows; row++)
+            sums[row] = precise_sum(values + row * width, width, 1).high[0];
+}

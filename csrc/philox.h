@@ -1,0 +1,76 @@
+/* Philox4x32-7 (Salmon, Moraes, Dror and Shaw, SC11), one counter a lane.
+
+   Cell i of draw j has position j * cells + i. Words 0 to 2 of a counter hold a 96-bit position,
+   and word 3 says what the bits are for. */
+
+#define PHILOX_ROUNDS 7
+
+typedef struct {
+    uint64_t round_keys[PHILOX_ROUNDS][2];
+    uint64_t position_low, position_high; /* The low 32 and high 64 bits of the current position. */
+} random_stream;
+
+/* Words 0 and 1, and 2 and 3, the earlier in the high half. */
+typedef struct {
+    u64v first, second;
+} random_bits;
+
+INLINE void set_key(random_stream *stream, uint64_t key) {
+    for (uint32_t round = 0; round < PHILOX_ROUNDS; round++) {
+        stream->round_keys[round][0] = (uint32_t)key + round * 0x9E3779B9u;
+        stream->round_keys[round][1] = (uint32_t)(key >> 32) + round * 0xBB67AE85u;
+    }
+}
+
+INLINE void seek(random_stream *stream, uint64_t draw, uint64_t cells, uint64_t cell) {
+    __extension__ unsigned __int128 position = (unsigned __int128)draw * cells + cell;
+    stream->position_low = (uint32_t)position;
+    stream->position_high = (uint64_t)(position >> 32);
+}
+
+/* Each word lives in the low half of a lane. The high halves are junk that never moves down. */
+INLINE random_bits philox(const random_stream *stream, u64v offset, uint64_t purpose) {
+    u64v x0 = stream->position_low + offset, x1 = stream->position_high + (x0 >> 32);
+    u64v x2 = high_halves(x1), x3 = splat_bits(purpose);
+    random_bits bits;
+    UNROLL for (size_t round = 0; round < PHILOX_ROUNDS; round++) {
+        u64v product0 = multiply_low_halves(x0, splat_bits(0xD2511F53));
+        u64v product2 = multiply_low_halves(x2, splat_bits(0xCD9E8D57));
+        u64v keyed1 = x1 ^ stream->round_keys[round][0], keyed3 = x3 ^ stream->round_keys[round][1];
+        bits = (random_bits){product2 ^ keyed1 << 32, product0 ^ keyed3 << 32};
+        x0 = high_halves(product2) ^ keyed1, x1 = product2;
+        x2 = high_halves(product0) ^ keyed3, x3 = product0;
+    }
+    return bits;
+}
+
+/* Room for the words of one block, and for rounding both its ends. */
+#define WORDS_ROOM (BLOCK_CELLS + 16 + 2 * STRIDE)
+
+/* One 64-bit word for each of n positions from the current one, somewhere in `room`. Positions
+   go in sixteens: the counters of the first eight give their second words to the last eight. */
+APART const uint64_t *random_words(const random_stream *restrict stream, uint64_t purpose, size_t n,
+                                   uint64_t *restrict room) {
+    uint64_t skipped = stream->position_low % 16;
+    FOR_VECTORS(i, (skipped + n + 15) / 16 * 8) {
+        size_t place = i / 8 * 16 + i % 8;
+        random_bits bits = philox(stream, place - skipped + lane_numbers(), purpose);
+        store_bits(room + place, bits.first), store_bits(room + place + 8, bits.second);
+    }
+    return room + skipped;
+}
+
+/* Uniform on (0, 1) from the top 52 bits. */
+INLINE f64v uniform(u64v bits) { return (f64v)(bits >> 12 | 0x3ff0000000000000) - (1 - 0x1p-53); }
+
+/* Uniform on (-1, 1), symmetric, from the top 51 bits. */
+INLINE f64v signed_uniform(u64v bits) { return (f64v)(bits >> 12 | 0x4000000000000001) - 3; }
+
+static void philox_of_one(uint64_t key, const uint32_t counter[4], uint32_t out[4]) {
+    random_stream stream = {.position_low = counter[0],
+                            .position_high = counter[1] | (uint64_t)counter[2] << 32};
+    set_key(&stream, key);
+    random_bits bits = philox(&stream, splat_bits(0), counter[3]);
+    out[0] = (uint32_t)(bits.first[0] >> 32), out[1] = (uint32_t)bits.first[0];
+    out[2] = (uint32_t)(bits.second[0] >> 32), out[3] = (uint32_t)bits.second[0];
+}

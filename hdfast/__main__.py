@@ -1,0 +1,3 @@
+from hdfast.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,18 @@
+from typing import Any
+
+from hdfast._native.arrays import Floats, Integers
+
+def random_key(rng: Any) -> int: ...
+
+class Sampler:
+    def __init__(self, alpha: Floats, runs: Integers) -> None: ...
+    def sample(
+        self,
+        size: int | None,
+        rng: Any,
+        start: int,
+        log: bool,
+        out: Floats | None,
+        workers: int | None,
+    ) -> tuple[Floats, int]: ...
+    def fill(self, key: int, start: int, log: bool, out: Floats, workers: int | None) -> None: ...

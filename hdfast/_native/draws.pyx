@@ -1,0 +1,157 @@
+"""Dirichlet draws, and the random keys that address them."""
+
+import os
+from functools import lru_cache
+
+import numpy as np
+
+from hdfast._native.threads import run_tasks, split, thread_count, whole_number
+
+cimport cython
+cimport numpy as cnp
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.stdint cimport uint64_t
+
+from hdfast._native.kernels cimport (
+    active,
+    check,
+    data_of,
+    hd_run,
+    hd_sampler,
+    hd_sampler_blocks,
+    hd_sampler_free,
+    hd_sampler_new,
+    hd_status,
+)
+
+
+# Declared here because a cimport would load numpy.random, which takes 10 ms.
+cdef extern from "numpy/random/bitgen.h":
+    ctypedef struct bitgen_t:
+        void *state
+        uint64_t (*next_uint64)(void *) noexcept
+
+
+cnp.import_array()
+
+# A task is about half a millisecond, ten times the cost of waking a thread. In long jobs it grows,
+# so that threads fault in separate huge pages.
+cdef Py_ssize_t LEAST_TASK_CELLS = 1 << 17, MOST_TASK_CELLS = 1 << 21
+# A large model's constants are read once for this many draws.
+cdef Py_ssize_t SHARING_DRAWS = 8
+
+
+cdef uint64_t next_key(object rng) except? 0:
+    try:
+        generator = rng.bit_generator
+    except AttributeError:
+        try:
+            generator = np.random.default_rng(rng).bit_generator
+        except (TypeError, ValueError) as error:
+            raise type(error)(
+                f"rng must be None, a non-negative integer or a numpy Generator, not {rng!r}"
+            ) from None
+    cdef bitgen_t *state = <bitgen_t *> PyCapsule_GetPointer(generator.capsule, "BitGenerator")
+    with generator.lock:
+        return state.next_uint64(state.state)
+
+
+@lru_cache(256)
+def _key_of_seed(seed):
+    return next_key(seed)
+
+
+def random_key(rng):
+    """The first 64 bits of `numpy.random.default_rng(rng)`. A Generator is advanced."""
+    if rng is None:
+        return int.from_bytes(os.urandom(8))
+    return _key_of_seed(rng) if type(rng) is int else next_key(rng)
+
+
+cdef int check_out(object out, tuple shape) except -1:
+    if not isinstance(out, np.ndarray) or out.dtype != np.float64:
+        found = f"an array of {out.dtype}" if isinstance(out, np.ndarray) else type(out).__name__
+        raise TypeError(f"out must be an array of float64, not {found}")
+    if out.shape != shape:
+        raise ValueError(f"out has shape {out.shape}, and must have shape {shape}")
+    if not cnp.PyArray_ISCARRAY(out):
+        raise ValueError("out must be writable, aligned and C-contiguous")
+    return 0
+
+
+@cython.final
+cdef class Sampler:
+    """Draws independent Dirichlet rows. `runs` lists (rows, width) along the flat `alpha`."""
+
+    cdef hd_sampler *plan
+    cdef object alpha, runs
+    cdef Py_ssize_t cells, blocks
+
+    def __cinit__(self, alpha, runs):
+        self.alpha, self.runs, self.cells = alpha, runs, len(alpha)
+        cdef const double *shapes = <double *> data_of(alpha, cnp.NPY_DOUBLE, self.cells)
+        cdef const hd_run *layout = <hd_run *> data_of(runs, cnp.NPY_INT64, 2 * len(runs))
+        cdef size_t n_runs = len(runs)
+        with nogil:
+            self.plan = hd_sampler_new(shapes, layout, n_runs)
+        if not self.plan:
+            raise MemoryError(f"no memory to draw {self.cells:,} cells")
+        self.blocks = hd_sampler_blocks(self.plan)
+
+    def __dealloc__(self):
+        hd_sampler_free(self.plan)
+
+    def __reduce__(self):
+        return Sampler, (self.alpha, self.runs)
+
+    def sample(self, size, rng, start, bint log, out, workers):
+        """The draws and their key. Nothing is taken from `rng` if an argument is wrong."""
+        if type(start) is not int or start < 0:
+            start = whole_number(start, "start", 0)
+        if start > 2**63 - 1:
+            raise ValueError(f"start is {start}, and must be below 2**63")
+        if workers is not None:
+            thread_count(workers)
+        cdef cnp.npy_intp[2] shape = [1 if size is None else size, self.cells]
+        cdef int single = size is None
+        if out is None:
+            out = cnp.PyArray_EMPTY(2 - single, shape + single, cnp.NPY_DOUBLE, 0)
+        else:
+            check_out(out, (self.cells,) if single else (size, self.cells))
+        key = random_key(rng)
+        self.fill(key, start, log, out, workers)
+        return out, key
+
+    cpdef fill(self, uint64_t key, uint64_t start, bint log, cnp.ndarray out, workers):
+        """Writes draws from `start` on into the rows of `out`."""
+        cdef Py_ssize_t total = cnp.PyArray_SIZE(out), draws = total // self.cells
+        if total < 2 * LEAST_TASK_CELLS:
+            self.run(key, start, log, out, 0, draws, 0, self.blocks)
+        else:
+            self.run_in_parts(key, start, log, out, draws, workers)
+
+    cdef run_in_parts(self, key, start, log, out, Py_ssize_t draws, workers):
+        task_cells = min(max(draws * self.cells // 16, LEAST_TASK_CELLS), MOST_TASK_CELLS)
+        task_draws = max(task_cells // self.cells, min(SHARING_DRAWS, self.blocks, draws))
+        task_blocks = max(self.blocks * task_cells // (task_draws * self.cells), 1)
+        tasks = [a + b for a in split(draws, task_draws) for b in split(self.blocks, task_blocks)]
+        run_tasks(lambda t: self.run(key, start, log, out, t[0], t[1], t[2], t[3]), tasks, workers)
+
+    cdef run(
+        self,
+        uint64_t key,
+        uint64_t start,
+        bint log,
+        cnp.ndarray out,
+        size_t first,
+        size_t end,
+        size_t first_block,
+        size_t end_block,
+    ):
+        cdef double *rows = <double *> data_of(out, cnp.NPY_DOUBLE, 0) + first * self.cells
+        cdef hd_status status
+        with nogil:
+            status = active().draw(
+                self.plan, key, start + first, end - first, first_block, end_block, log, rows
+            )
+        check(status)

@@ -1,0 +1,88 @@
+"""A lazy thread pool for kernels that release the GIL."""
+
+import operator
+import os
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+MOST_THREADS = 256
+
+
+def whole_number(value: Any, name: str, least: int) -> int:
+    """`value` as an int, or an error that names the argument."""
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    number = operator.index(value)
+    if number < least:
+        raise ValueError(f"{name} is {number}, and must be at least {least}")
+    return number
+
+
+def thread_count(workers: int | None) -> int:
+    if workers is not None:
+        return min(whole_number(workers, "workers", 1), MOST_THREADS)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@cache
+def _pool() -> "ThreadPoolExecutor":
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(MOST_THREADS, "hdfast")
+
+
+# A forked child inherits the pool but none of its threads.
+os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def run_tasks(
+    work: Callable[[Task], Result], tasks: Sequence[Task], workers: int | None
+) -> list[Result]:
+    """`[work(task) for task in tasks]`, on up to `workers` threads.
+
+    The caller takes tasks too, so Ctrl-C is seen between two of them. No thread is still
+    working when this returns or raises.
+    """
+    if (workers is None and len(tasks) < 2) or (
+        threads := min(thread_count(workers), len(tasks))
+    ) < 2:
+        return [work(task) for task in tasks]
+
+    results: list[Any] = [None] * len(tasks)
+    waiting = iter(range(len(tasks)))
+    failures: dict[int, BaseException] = {}
+
+    def take_tasks() -> None:
+        for index in waiting:
+            try:
+                results[index] = work(tasks[index])
+            except Exception as error:
+                failures[index] = error
+            if failures:
+                return
+
+    helpers = [_pool().submit(take_tasks) for _ in range(threads - 1)]
+    try:
+        take_tasks()
+    except BaseException as interruption:
+        failures[-1] = interruption
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    if failures:
+        raise failures[min(failures)]
+    return results
+
+
+def split(count: int, step: int) -> list[tuple[int, int]]:
+    """Ranges of at most `step` that cover `range(count)`."""
+    return [(first, min(first + step, count)) for first in range(0, count, step)]

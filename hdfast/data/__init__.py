@@ -1,0 +1,1 @@
+"""States, datasets and counting."""

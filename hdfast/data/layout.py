@@ -1,0 +1,103 @@
+"""Where each table of a model lies in one flat vector."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import accumulate, chain
+from typing import NamedTuple
+
+import numpy as np
+
+from hdfast._native.arrays import AnyArray, Floats, Integers
+from hdfast.data.limits import byte_limit
+from hdfast.data.states import States
+from hdfast.graphs.names import Variables
+
+# Up to this size, a dense table is cheaper than a list of occupied cells however few the rows.
+ALWAYS_DENSE_CELLS = 1 << 14
+DENSE_CELLS_PER_ROW = 8
+
+
+class Table(NamedTuple):
+    """Row-major over `variables`. The first `given` of them pick a row, of `width` cells."""
+
+    variables: Variables
+    given: int
+    shape: tuple[int, ...]
+    cells: int
+    width: int
+
+
+class Layout:
+    """Tables end to end, smallest first, so that those stored densely are always a prefix."""
+
+    def __init__(self, states: States, tables: Iterable[tuple[Variables, int]]) -> None:
+        self.states = states
+        listed = []
+        for variables, given in tables:
+            shape = states.shape(variables)
+            listed.append(
+                Table(variables, given, shape, math.prod(shape), math.prod(shape[given:]))
+            )
+        order = sorted(range(len(listed)), key=[table.cells for table in listed].__getitem__)
+        self.tables = [listed[i] for i in order]
+        # Where the i-th table that was listed has gone.
+        self.place = sorted(range(len(order)), key=order.__getitem__)
+        self.sizes = [table.cells for table in self.tables]
+        self.offsets = [0, *accumulate(self.sizes)]
+        self.cells = self.offsets[-1]
+
+    @cached_property
+    def _addressable(self) -> int:
+        return bisect_right(self.offsets, 2**62) - 1
+
+    @cached_property
+    def runs(self) -> Integers:
+        """(rows, width) of each table that could be stored."""
+        tables = self.tables[: self._addressable]
+        return np.array([(t.cells // t.width, t.width) for t in tables], np.int64).reshape(-1, 2)
+
+    @cached_property
+    def counting_plan(self) -> tuple[Integers, Integers, Integers]:
+        """The axes, starts and offsets of an hd_tables."""
+        axes = chain.from_iterable(table.variables for table in self.tables)
+        return (
+            np.array(list(map(self.states.position.__getitem__, axes)), np.int64),
+            np.array([0, *accumulate(len(table.variables) for table in self.tables)], np.int64),
+            np.array(self.offsets[: self._addressable + 1], np.int64),
+        )
+
+    def dense_prefix(self, rows: int) -> int:
+        """How many tables are worth storing densely for this many rows of data."""
+        worthwhile = bisect_right(self.sizes, max(ALWAYS_DENSE_CELLS, DENSE_CELLS_PER_ROW * rows))
+        # An update holds the old counts, the new ones, their sum and the parameters.
+        return min(worthwhile, bisect_right(self.offsets, byte_limit(None) // 32) - 1)
+
+    def view(self, values: AnyArray, index: int) -> Floats:
+        """One table of a flat vector, or of each in a stack of them."""
+        cells = values[..., self.offsets[index] : self.offsets[index + 1]]
+        return cells.reshape(values.shape[:-1] + self.tables[index].shape)
+
+    def flatten(self, listed: Sequence[Floats]) -> Floats:
+        """One vector from tables in the order they were listed, with any leading axes kept."""
+        leading = max(
+            (
+                a.shape[: a.ndim - len(self.tables[i].shape)]
+                for a, i in zip(listed, self.place, strict=True)
+            ),
+            key=len,
+        )
+        values = np.empty((*leading, self.cells))
+        for array, index in zip(listed, self.place, strict=True):
+            self.view(values, index)[...] = array
+        return values
+
+
+def margin(array: Floats, axes: Variables, kept: Variables) -> Floats:
+    """The sum of a table over all but the `kept` variables, with its axes in their order."""
+    first = [axes.index(variable) for variable in kept]
+    rest = [axis for axis in range(len(axes)) if axis not in first]
+    # Summing the last, contiguous axis is pairwise, and so accurate.
+    moved = np.ascontiguousarray(array.transpose(first + rest))
+    return np.asarray(moved.reshape(*(array.shape[axis] for axis in first), -1).sum(-1))

@@ -1,0 +1,86 @@
+"""A table held as its occupied cells, for cliques with more cells than the data has rows."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from hdfast._native.arrays import AnyArray, Floats
+from hdfast._native.counting import Counter
+
+WORD_CELLS = 2**63 - 1
+
+
+class SparseTable(NamedTuple):
+    keys: AnyArray  # Row-major positions, increasing: int64, or Python ints past 63 bits.
+    values: Floats
+
+    @classmethod
+    def from_dense(cls, values: Floats) -> "SparseTable":
+        keys = np.flatnonzero(values != 0)
+        return cls(keys, values[keys])
+
+    @classmethod
+    def from_rows(cls, keys: AnyArray, weights: Floats | None) -> "SparseTable":
+        if weights is None:
+            keys = np.sort(keys)
+            starts = run_starts(keys)
+            return cls(keys[starts], np.diff(starts, append=len(keys)).astype(np.float64))
+        order = np.argsort(keys, kind="stable")
+        keys = keys[order]
+        starts = run_starts(keys)
+        return cls(keys[starts], np.add.reduceat(weights[order], starts))
+
+    def plus(self, other: "SparseTable") -> "SparseTable":
+        keys = np.concatenate([self.keys, other.keys])
+        return self.from_rows(keys, np.concatenate([self.values, other.values]))
+
+    def values_at(self, keys: AnyArray) -> Floats:
+        """Spread over increasing `keys`, which include this table's."""
+        values = np.zeros(len(keys))
+        values[np.searchsorted(keys, self.keys)] = self.values
+        return values
+
+    def margin(self, shape: Sequence[int], axes: Sequence[int]) -> Floats:
+        """The dense table over some of the axes."""
+        positions = np.zeros(len(self.keys), np.int64)
+        for axis in axes:
+            codes = self.keys // math.prod(shape[axis + 1 :]) % shape[axis]
+            positions = positions * shape[axis] + codes.astype(np.int64)
+        kept = [shape[axis] for axis in axes]
+        return np.bincount(positions, self.values, math.prod(kept)).astype(np.float64).reshape(kept)
+
+
+def run_starts(ordered: AnyArray) -> AnyArray:
+    """Where each run of equal values begins."""
+    is_first = np.ones(len(ordered), bool)
+    is_first[1:] = ordered[1:] != ordered[:-1]
+    return np.flatnonzero(is_first)
+
+
+def row_keys(codes: list[AnyArray], shape: tuple[int, ...], workers: int | None) -> AnyArray:
+    """Each row's position in the table over all these columns."""
+    starts, cells = [0], 1
+    for axis, card in enumerate(shape):
+        if cells * card > WORD_CELLS:
+            starts.append(axis)
+            cells = 1
+        cells *= card
+    starts.append(len(shape))
+    counter = Counter(codes, shape, np.arange(len(shape)), np.array(starts), np.zeros(1, np.int64))
+    words = [
+        (counter.locate(word, workers), math.prod(shape[first:end]))
+        for word, (first, end) in enumerate(pairwise(starts))
+    ]
+    return _join_words(words)[0]
+
+
+def _join_words(words: list[tuple[AnyArray, int]]) -> tuple[AnyArray, int]:
+    """By halves, so that thousands of variables do not cost their square."""
+    if len(words) == 1:
+        return words[0]
+    high, high_cells = _join_words(words[: len(words) // 2])
+    low, low_cells = _join_words(words[len(words) // 2 :])
+    return high.astype(object) * low_cells + low.astype(object), high_cells * low_cells

@@ -1,0 +1,1 @@
+"""Chordal graphs, DAGs and their families. No numbers."""

@@ -1,0 +1,78 @@
+"""Variables are any hashables. Nothing may depend on their hashes, which change from run to run."""
+
+from collections.abc import Hashable, Iterable, Set
+from itertools import islice
+from typing import Any, NoReturn, TypeAlias, TypeVar
+
+# Any hashable. `Hashable` itself would make `dict[str, ...]` arguments fail to type-check.
+Variable: TypeAlias = Any
+Variables: TypeAlias = tuple[Variable, ...]
+
+Value = TypeVar("Value")
+
+
+class FrozenDict(dict[Variable, Value]):
+    """A dict that cannot be changed."""
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError("this mapping is read-only; copy it with dict()")
+
+    __setitem__ = __delitem__ = __ior__ = _refuse
+    clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (dict(self),)
+
+
+def sorted_labels(items: Iterable[Any]) -> list[Any]:
+    """Sorted by value where the items allow it, else by type and spelling."""
+    items = list(items)
+    if all(isinstance(item, str) for item in items) or all(
+        isinstance(item, int | float) for item in items
+    ):
+        return sorted(items)
+    return sorted(items, key=lambda item: (type(item).__name__, _spelling(item)))
+
+
+def _spelling(item: Any) -> str:
+    return repr(sorted_labels(item) if isinstance(item, Set) else item)
+
+
+def in_order(items: Any, what: str) -> tuple[Any, ...]:
+    """The items as given, or sorted if they are a set and so have no order."""
+    if type(items) in (tuple, list):
+        return tuple(items)
+    if isinstance(items, str | bytes) or not isinstance(items, Iterable):
+        raise TypeError(f"{what} must be a list or tuple, not {items!r}")
+    return tuple(sorted_labels(items) if isinstance(items, set | frozenset) else items)
+
+
+def distinct(items: Any, what: str) -> tuple[Any, ...]:
+    """As `in_order`, refusing repeats."""
+    ordered = in_order(items, what)
+    try:
+        if len(set(ordered)) == len(ordered):
+            return ordered
+    except TypeError:
+        raise TypeError(f"{what} must hold hashable values, not {listing(ordered)}") from None
+    seen: set[Hashable] = set()
+    repeated = next(item for item in ordered if item in seen or seen.add(item))  # type: ignore[func-returns-value]
+    raise ValueError(f"{repeated!r} is repeated in {what}")
+
+
+def select(variables: Any, known: Any) -> Variables:
+    """Distinct members of `known`, from a list of them or from one alone."""
+    alone = isinstance(variables, str) or not isinstance(variables, Iterable)
+    if alone or (isinstance(variables, tuple) and variables in known):
+        variables = (variables,)
+    chosen = distinct(variables, "the variables")
+    for variable in chosen:
+        if variable not in known:
+            raise ValueError(f"{variable!r} is not a variable; the variables are {listing(known)}")
+    return chosen
+
+
+def listing(items: Any, most: int = 12) -> str:
+    """For messages: the first few items, and how many more there are."""
+    shown = ", ".join(map(repr, islice(items, most)))
+    return f"{shown} and {len(items) - most:,} more" if len(items) > most else shown or "none"

@@ -1,0 +1,125 @@
+"""The classical Dirichlet law."""
+
+from typing import Any
+
+import numpy as np
+
+from hdfast._native.arrays import AnyArray, Floats
+from hdfast._native.threads import whole_number
+from hdfast.data.limits import fits, too_large
+from hdfast.data.numbers import (
+    LARGEST_COUNT,
+    as_floats,
+    as_numbers,
+    indexed,
+    require_counts,
+    require_exponents,
+    require_positive,
+)
+from hdfast.laws.rows import DirichletRows, log_moment, moment, multinomial_coefficient
+
+
+class Dirichlet:
+    """The Dirichlet law on vectors of k probabilities.
+
+    Parameters
+    ----------
+    alpha : array of shape (k,)
+        Positive and finite.
+
+    Examples
+    --------
+    >>> posterior = Dirichlet([1, 1, 1]).update([6, 1, 0])
+    >>> posterior.mean()
+    array([0.7, 0.2, 0.1])
+    >>> posterior.sample(1000, rng=0).shape
+    (1000, 3)
+    """
+
+    def __init__(self, alpha: Any) -> None:
+        prior = as_floats(alpha, "alpha")
+        if prior.ndim != 1 or not prior.size:
+            raise ValueError(f"alpha has shape {prior.shape}, and must be a non-empty vector")
+        require_positive(prior, indexed("alpha"))
+        # Counts are kept apart from the prior, so that batches add up exactly.
+        self._prior = prior
+        self._counts: Floats | None = None
+        self._rows = DirichletRows(prior, np.array([[1, len(prior)]]))
+
+    @property
+    def alpha(self) -> Floats:
+        return np.broadcast_to(self._rows.alpha, len(self._prior))
+
+    def _vector(self, values: Any, name: str) -> AnyArray:
+        vector = as_numbers(values, name)
+        if vector.shape != self._prior.shape:
+            raise ValueError(f"{name} has shape {vector.shape}, but alpha has {self._prior.shape}")
+        if vector.dtype == np.int64 and vector.flags.carray:
+            return vector
+        return (
+            vector
+            if vector.dtype == np.float64 and vector.flags.carray
+            else as_floats(vector, name)
+        )
+
+    def update(self, counts: Any) -> "Dirichlet":
+        """The posterior, given how often each outcome occurred."""
+        added = self._vector(counts, "counts")
+        require_counts(added, indexed("counts"))
+        posterior = Dirichlet.__new__(Dirichlet)
+        posterior._prior = self._prior
+        posterior._counts = (
+            added.astype(np.float64) if self._counts is None else self._counts + added
+        )
+        posterior._rows = DirichletRows(self._prior + posterior._counts, self._rows.runs)
+        return posterior
+
+    def log_marginal_likelihood(
+        self, counts: Any, *, multinomial: bool = False, workers: int | None = None
+    ) -> float:
+        """The log probability of one sequence with these counts or, with `multinomial`, of all."""
+        vector = self._vector(counts, "counts")
+        parts = [moment(self._rows, vector, workers)]
+        cells = parts[0].cells
+        if not (cells.least >= 0 and cells.total <= LARGEST_COUNT):
+            require_counts(vector, indexed("counts"))
+        if multinomial:
+            parts.append(multinomial_coefficient(vector, workers))
+        return log_moment(parts)
+
+    def log_moment(self, exponents: Any, *, workers: int | None = None) -> float:
+        """log E prod x[i]**exponents[i], or +inf where some alpha[i] + exponents[i] <= 0."""
+        vector = self._vector(exponents, "exponents")
+        part = moment(self._rows, vector, workers)
+        cells = part.cells
+        if not (cells.most - cells.least <= LARGEST_COUNT and cells.total == cells.total):
+            require_exponents(vector, indexed("exponents"))
+        return log_moment([part])
+
+    def mean(self) -> Floats:
+        return self._rows.mean()
+
+    def sample(
+        self,
+        size: int | None = None,
+        *,
+        rng: Any = None,
+        start: int = 0,
+        log: bool = False,
+        out: Floats | None = None,
+        workers: int | None = None,
+        max_bytes: float | None = None,
+    ) -> Floats:
+        """Draws of shape ``(size, k)``, or one of shape ``(k,)``.
+
+        The options are those of `HyperDirichlet.sample`; `out` is an array of the result's shape.
+        """
+        if size is not None:
+            size = whole_number(size, "size", 0)
+            if out is None and not fits(doubles := size * len(self._prior), max_bytes):
+                what = f"{size:,} draws of {len(self._prior):,} cells"
+                raise too_large(what, doubles, max_bytes, "Draw fewer at a time, with start=")
+        return self._rows.sampler.sample(size, rng, start, log, out, workers)[0]
+
+    def __repr__(self) -> str:
+        return f"Dirichlet({np.array2string(self._rows.alpha, separator=', ', threshold=20)})"

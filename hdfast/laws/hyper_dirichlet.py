@@ -1,0 +1,169 @@
+"""The hyper-Dirichlet law."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hdfast._native.arrays import Floats, Integers
+from hdfast._native.log_gamma import fold
+from hdfast.data.layout import Layout, margin
+from hdfast.data.numbers import as_floats
+from hdfast.data.states import States, as_states
+from hdfast.graphs.chordal import ChordalGraph, as_chordal
+from hdfast.graphs.names import Variable, listing, select
+from hdfast.laws.graphical import GraphicalLaw
+from hdfast.laws.priors import check_table, first_difference
+from hdfast.laws.rows import DirichletRows
+from hdfast.networks.network import Network
+from hdfast.networks.structure import Structure, cell_naming, wrong_shape
+
+
+class HyperDirichlet(GraphicalLaw):
+    """The conjugate law for the distributions that are Markov to a chordal graph.
+
+    Each clique's probabilities are Dirichlet, with tables that agree wherever cliques overlap.
+    Draws are networks on ``graph.moral_dag()``.
+
+    Parameters
+    ----------
+    graph : ChordalGraph, or anything that `ChordalGraph` takes
+    states : mapping
+        Each variable's labels, or their number. Its order is that of `variables`.
+    ess : float, default 1
+        The total prior weight, spread evenly or as `base` says.
+    base : Network, optional
+        On any DAG. The prior's clique tables are `ess` times its margins.
+    tables : mapping, optional
+        Instead of both: an array for each clique, keyed by the tuple that names its axes.
+
+    References
+    ----------
+    Dawid and Lauritzen (1993), Annals of Statistics 21, 1272-1317.
+
+    Examples
+    --------
+    >>> prior = HyperDirichlet("a:b + b:c", {"a": 2, "b": 2, "c": 2}, ess=4)
+    >>> prior.update({"a": [0, 0, 1], "b": [1, 1, 0], "c": [0, 1, 1]}).table(["b", "c"])
+    array([[1., 2.],
+           [2., 2.]])
+    """
+
+    _TABLE_NAME = "clique"
+
+    def __init__(
+        self,
+        graph: Any,
+        states: Mapping[Variable, Any],
+        *,
+        ess: float | None = None,
+        base: Network | None = None,
+        tables: Mapping[Any, Any] | None = None,
+        max_bytes: float | None = None,
+    ) -> None:
+        self._states = as_states(states)
+        self._cliques = _Cliques(as_chordal(graph), self._states)
+        self._set_prior(self._cliques.layout, ess, base, tables, self._read_tables, max_bytes)
+
+    @property
+    def graph(self) -> ChordalGraph:
+        return self._cliques.graph
+
+    @property
+    def ess(self) -> float:
+        """The total weight: the prior's plus that of the rows seen."""
+        return float(self._parameters.margin(0, ()))
+
+    def table(self, variables: Any, *, max_bytes: float | None = None) -> Floats:
+        """The Dirichlet parameters of any variables within one clique, with axes in their order."""
+        chosen = select(variables, self._states)
+        if (gap := self.graph._unjoined_pair(chosen)) is not None:
+            raise ValueError(
+                f"{gap[0]!r} and {gap[1]!r} are in no clique together, so their margin is not "
+                "Dirichlet; use sample(size).query(variables)"
+            )
+        index = self._cliques.layout.place[self.graph._clique_holding(chosen)]
+        return self._margin(index, chosen, max_bytes)
+
+    def _read_tables(self, tables: Any) -> list[Floats]:
+        graph, states = self.graph, self._states
+        keys = _key_of_each_clique(tables, graph, states)
+        arrays = []
+        for key, clique in zip(keys, graph.cliques, strict=True):
+            array, axes = as_floats(tables[key], f"tables[{key!r}]"), select(key, states)
+            if array.shape != states.shape(axes):
+                raise wrong_shape(key, array.shape, axes, states.shape(axes))
+            check_table(array, cell_naming(key, axes, states), key)
+            arrays.append(array.transpose([axes.index(v) for v in clique]))
+        for j, separator in enumerate(graph.separators[1:], 1):
+            i = graph._clique_holding(separator)
+            first, second = (margin(arrays[k], graph.cliques[k], separator) for k in (i, j))
+            if (at := first_difference(first, second)) is not None:
+                raise ValueError(
+                    f"tables[{keys[i]!r}] and tables[{keys[j]!r}] disagree on "
+                    f"{states.describe_cell(separator, at) or 'the total weight'}: their sums are "
+                    f"{first[at]} and {second[at]}, and must be equal"
+                )
+        return arrays
+
+    @property
+    def _structure(self) -> Structure:
+        return self._cliques.families
+
+    def _dag_rows(self) -> DirichletRows:
+        layout = self._structure.layout
+        copies, sums = self._cliques.steps_to_families
+        alpha = np.empty(layout.cells)
+        fold(self._parameters.rows().alpha, alpha, copies)
+        fold(alpha, alpha, sums)
+        return DirichletRows(alpha, layout.runs)
+
+    def __repr__(self) -> str:
+        return f"<HyperDirichlet of total weight {self.ess:g} on {self.graph!r}>"
+
+
+class _Cliques:
+    """The plans that a prior and all its posteriors share."""
+
+    def __init__(self, graph: ChordalGraph, states: States) -> None:
+        states.require_variables(graph.variables, "the graph")
+        self.graph = graph
+        self.layout = Layout(states, zip(graph.cliques, map(len, graph.separators), strict=True))
+
+    @cached_property
+    def families(self) -> Structure:
+        return Structure(self.graph.moral_dag(), self.layout.states)
+
+    @cached_property
+    def steps_to_families(self) -> tuple[Integers, Integers]:
+        """For `fold`. A clique is its last variable's family; each earlier one drops an axis."""
+        index, offsets = self.families.index, self.families.layout.offsets
+        copies, sums = [], []
+        for table, offset in zip(self.layout.tables, self.layout.offsets, strict=False):
+            place, cells = offsets[index[table.variables[-1]]], table.cells
+            copies.append((offset, place, cells, 1))
+            for axis in range(len(table.shape) - 1, table.given, -1):
+                source, place = place, offsets[index[table.variables[axis - 1]]]
+                cells //= table.shape[axis]
+                sums.append((source, place, cells, table.shape[axis]))
+        return np.array(copies, np.int64), np.array(sums, np.int64).reshape(-1, 4)
+
+
+def _key_of_each_clique(tables: Any, graph: ChordalGraph, states: States) -> list[Any]:
+    if not isinstance(tables, Mapping):
+        raise TypeError(f"tables must map each clique to an array, not {type(tables).__name__}")
+    keys: dict[frozenset[Variable], Any] = {}
+    for key in tables:
+        if isinstance(key, frozenset) and key not in states:
+            raise TypeError(
+                f"the key {key!r} must be a tuple, to give the order of its table's axes"
+            )
+        members = frozenset(select(key, states))
+        if members not in graph._clique_sets:
+            raise ValueError(f"{key!r} is not a clique; the cliques are {listing(graph.cliques)}")
+        if keys.setdefault(members, key) != key:
+            raise ValueError(f"tables has both {keys[members]!r} and {key!r}, which are one clique")
+    if lacking := [clique for clique in graph.cliques if frozenset(clique) not in keys]:
+        raise ValueError(f"tables has no entry for the clique {listing(lacking)}")
+    return [keys[frozenset(clique)] for clique in graph.cliques]

@@ -1,0 +1,98 @@
+"""Independent Dirichlet rows in one flat vector: what every law reduces to."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from hdfast._native.arrays import AnyArray, Floats, Integers
+from hdfast._native.draws import Sampler
+from hdfast._native.log_gamma import LogSum, log_rising_sum, precise_log_moment, row_sums
+
+# A term is good to about 2e-16 of its size. Up to this much cancellation, the sum keeps 1e-12.
+TOLERATED_CANCELLATION = 1_000
+# What a sampler keeps for each cell, with the parameters and one draw, in doubles.
+SAMPLER_DOUBLES = 6
+
+
+class DirichletRows:
+    """`runs` lists (rows, width) along `alpha`."""
+
+    def __init__(self, alpha: Floats, runs: Integers) -> None:
+        self.alpha, self.runs = alpha, runs
+
+    @cached_property
+    def totals(self) -> Floats:
+        return row_sums(self.alpha, self.runs)
+
+    @cached_property
+    def sampler(self) -> Sampler:
+        return Sampler(self.alpha, self.runs)
+
+    def spread(self, per_row: Floats) -> Floats:
+        """Each row's value, in each of its cells."""
+        if len(per_row) == 1:
+            return per_row
+        return per_row.repeat(self.runs[:, 1].repeat(self.runs[:, 0]))
+
+    def mean(self) -> Floats:
+        if np.isfinite(self.totals).all():
+            return self.alpha / self.spread(self.totals)
+        return DirichletRows(self.alpha * 2.0**-64, self.runs).mean()
+
+    def __reduce__(self) -> tuple[type["DirichletRows"], tuple[Floats, Integers]]:
+        return DirichletRows, (self.alpha, self.runs)
+
+
+class Moment(NamedTuple):
+    """log E prod x^n for some rows, as the fast kernel finds it."""
+
+    value: float
+    magnitude: float
+    alpha: Floats | None  # None for a multinomial coefficient.
+    exponents: AnyArray
+    runs: Integers
+    cells: LogSum
+
+    def precise(self) -> tuple[float, float]:
+        exponents = self.exponents.astype(np.float64, copy=False)
+        high, low = precise_log_moment(self.alpha, exponents, self.runs)
+        return (-high, -low) if self.alpha is None else (high, low)
+
+
+def moment(rows: DirichletRows, exponents: AnyArray, workers: int | None) -> Moment:
+    cells = log_rising_sum(rows.alpha, exponents, workers)
+    sums = np.array([cells.total]) if len(rows.totals) == 1 else row_sums(exponents, rows.runs)
+    totals = log_rising_sum(rows.totals, sums, workers)
+    magnitude = cells.magnitude + totals.magnitude
+    if totals.diverges:
+        magnitude = math.inf
+    elif cells.least < 0 and magnitude < math.inf:
+        # Negative exponents can cancel most of a row's total, and magnify its rounding.
+        magnitude += float((rows.totals / (rows.totals + sums)).sum())
+    return Moment(cells.value - totals.value, magnitude, rows.alpha, exponents, rows.runs, cells)
+
+
+def multinomial_coefficient(counts: AnyArray, workers: int | None) -> Moment:
+    """log N! - sum log n!, as a term for `log_moment`."""
+    cells = log_rising_sum(np.ones(len(counts)), counts, workers)
+    total = log_rising_sum(np.ones(1), np.array([cells.total]), workers)
+    runs = np.array([[1, len(counts)]])
+    return Moment(
+        total.value - cells.value, cells.magnitude + total.magnitude, None, counts, runs, cells
+    )
+
+
+def log_moment(parts: Sequence[Moment], constant: float = 0.0) -> float:
+    """The sum of the parts, done again in twice the precision if they nearly cancel."""
+    value, magnitude = constant, 0.0
+    for part in parts:
+        if part.cells.diverges:
+            return math.inf
+        value += part.value
+        magnitude += part.magnitude
+    if magnitude <= TOLERATED_CANCELLATION * max(1.0, abs(value)) < math.inf:
+        return value
+    return math.fsum([constant, *(half for part in parts for half in part.precise())])

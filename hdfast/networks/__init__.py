@@ -1,0 +1,1 @@
+"""Conditional probability tables, and queries on them."""

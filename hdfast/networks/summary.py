@@ -1,0 +1,116 @@
+"""Summaries of draws, cell by cell."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import islice, product
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from hdfast._native.arrays import Floats
+from hdfast._native.threads import split
+from hdfast.data.states import Labels
+from hdfast.graphs.names import Variable
+
+SORTED_VALUES = 1 << 21
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Summary:
+    """Arrays with an axis for each variable of `states`.
+
+    `lower` and `upper` bound the equal-tailed interval that holds `level` of the draws, and
+    `mc_error` is the standard error of `mean`.
+    """
+
+    states: Mapping[Variable, Labels]
+    level: float
+    mean: Floats
+    sd: Floats
+    lower: Floats
+    upper: Floats
+    mc_error: Floats
+
+    def _columns(self) -> dict[str, Floats]:
+        return {name: getattr(self, name) for name in ("mean", "sd", "lower", "upper", "mc_error")}
+
+    def to_pandas(self) -> Any:
+        """A DataFrame with a row for each cell, indexed by its labels."""
+        import pandas
+
+        index = pandas.MultiIndex.from_product(list(self.states.values()), names=list(self.states))
+        return pandas.DataFrame({k: v.ravel() for k, v in self._columns().items()}, index)
+
+    def __repr__(self) -> str:
+        names = dict(zip(("lower", "upper"), interval_names(self.level), strict=True))
+        columns = {names.get(name, name): values for name, values in self._columns().items()}
+        return labelled_table(self.states, columns, most_rows=60)
+
+
+def interval_names(level: float) -> tuple[str, str]:
+    return f"{50 * (1 - level):.6g}%", f"{50 * (1 + level):.6g}%"
+
+
+def check_level(level: float) -> None:
+    if not isinstance(level, Real) or not 0 < level < 1:
+        raise ValueError(f"level is {level!r}, and must lie between 0 and 1")
+
+
+def summarise(draws: Floats, states: Mapping[Variable, Labels], level: float) -> Summary:
+    check_level(level)
+    n = len(draws)
+    if n < 2:
+        raise ValueError(f"a summary needs at least 2 draws, not {n}")
+    flat = draws.reshape(n, -1)
+    rows = np.empty((4, flat.shape[1]))
+    for first, end in split(flat.shape[1], max(SORTED_VALUES // n, 1)):
+        # Sorting is vectorised in NumPy, and faster than its quantile.
+        ordered = np.array(flat[:, first:end].T, order="C")
+        ordered.sort()
+        # Scaled, so that the squares of probabilities near 1e-200 do not vanish.
+        scale = np.maximum(np.maximum(-ordered[:, 0], ordered[:, -1]), 1e-300)
+        sd = (ordered / scale[:, None]).std(1, ddof=1) * scale
+        tail = (1 - level) / 2
+        rows[:, first:end] = (
+            ordered.mean(1),
+            sd,
+            _quantile(ordered, tail),
+            _quantile(ordered, 1 - tail),
+        )
+    mean, sd, lower, upper = rows.reshape(4, *draws.shape[1:])
+    return Summary(states, level, mean, sd, lower, upper, sd / math.sqrt(n))
+
+
+def _quantile(ordered: Floats, probability: float) -> Floats:
+    place = probability * (ordered.shape[1] - 1)
+    below, above = ordered[:, math.floor(place)], ordered[:, math.ceil(place)]
+    return np.asarray(below + (above - below) * (place % 1))
+
+
+def labelled_table(
+    states: Mapping[Variable, Labels], columns: Mapping[str, Floats], most_rows: int | None = None
+) -> str:
+    """Aligned text with a row for each cell."""
+    cells = list(islice(product(*states.values()), most_rows))
+    labels = [
+        [_printable(v), *(_printable(cell[i]) for cell in cells)] for i, v in enumerate(states)
+    ]
+    numbers = [[k, *(f"{x:#.4g}" for x in v.flat[: len(cells)])] for k, v in columns.items()]
+    padded = [
+        [align(text, width) for text in column]
+        for align, group in ((str.ljust, labels), (str.rjust, numbers))
+        for column in group
+        for width in [max(map(len, column))]
+    ]
+    lines = ["  ".join(row) for row in zip(*padded, strict=True)]
+    if more := math.prod(map(len, states.values())) - len(cells):
+        lines.append(f"... and {more:,} more")
+    return "\n".join(lines)
+
+
+def _printable(label: Any) -> str:
+    """A label's line breaks and escape codes are shown, not obeyed."""
+    text = str(label)
+    return text if text.isprintable() else repr(text)

@@ -1,0 +1,48 @@
+"""The compiled extensions. Everything else is in pyproject.toml."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+# Contraction is off so that a value never depends on which copy of a loop computed it.
+FLAGS = ["-std=gnu11", "-O3", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden", "-g0"]
+# GCC interleaves unrolled vector steps only when asked; it is worth about 15%.
+GCC_FLAGS = ["-fschedule-insns", "-fsched-pressure"]
+TARGETS = [f"csrc/target_{name}.c" for name in ("avx512", "avx2", "baseline")]
+C_SOURCES = {"kernels": ["csrc/dispatch.c", *TARGETS], "draws": ["csrc/sampler.c"]}
+
+
+class BuildExtensions(build_ext):
+    def finalize_options(self) -> None:
+        super().finalize_options()
+        self.parallel = self.parallel or os.cpu_count()
+
+    def build_extensions(self) -> None:
+        command = [*self.compiler.compiler_so, "-dM", "-E", "-x", "c", os.devnull]
+        if b"__clang__" not in subprocess.run(command, capture_output=True, check=True).stdout:
+            self.ext_map["hdfast._native.kernels"].extra_compile_args += GCC_FLAGS
+        super().build_extensions()
+
+
+extensions = [
+    Extension(
+        f"hdfast._native.{source.stem}",
+        [source.as_posix(), *C_SOURCES.get(source.stem, [])],
+        depends=sorted(header.as_posix() for header in Path("csrc").glob("*.h")),
+        include_dirs=["csrc", numpy.get_include()],
+        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
+        extra_compile_args=list(FLAGS),
+        libraries=["m"],
+    )
+    for source in sorted(Path("hdfast/_native").glob("*.pyx"))
+]
+
+setup(
+    cmdclass={"build_ext": BuildExtensions},
+    ext_modules=cythonize(extensions, build_dir="build", language_level=3),
+)
