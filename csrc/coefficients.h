@@ -1,10 +1,10 @@
 /* Written by scripts/make_tables.py: edit that, not this. */
 /* Polynomials list their highest power first. */
 
-/* (2 atanh s - 2s) / s^3 in s^2; off by at most 2.8e-17. */
+/* (2 atanh s - 2s) / s^3 in s^2; off by at most 3.0e-15. */
 static const double ATANH_TAIL[] = {
-    0.13629110721861268, 0.13207080082069364, 0.1538900212516573, 0.18181734246400322,
-    0.2222222309164114, 0.2857142856701462, 0.40000000000008523, 0.6666666666666666};
+    0.15137730825316933, 0.1528157284825945, 0.18184697986234472, 0.2222218112856853,
+    0.2857142884986201, 0.3999999999929388, 0.6666666666666696};
 
 /* (exp r - 1 - r) / r^2; off by at most 1.1e-16. */
 static const double EXP_TAIL[] = {
@@ -12,10 +12,10 @@ static const double EXP_TAIL[] = {
     0.00019841269863088255, 0.0013888888917258759, 0.008333333333330055, 0.04166666666662404,
     0.16666666666666669, 0.5000000000000001};
 
-/* x times the remainder of Stirling's formula in 1/x^2, x >= 8; off by at most 3.7e-17. */
+/* x times the remainder of Stirling's formula in 1/x^2, x >= 8; off by at most 3.1e-15. */
 static const double STIRLING_TAIL[] = {
-    -0.0016526004455595122, 0.0008372834512071336, -0.0005952025951802712, 0.0007936506649488252,
-    -0.002777777777606244, 0.0833333333333333};
+    0.0007726514467211638, -0.0005943175908563629, 0.000793645716111539, -0.002777777767912452,
+    0.08333333333333025};
 
 /* The Taylor series of 2 atanh(s) / s in s^2, and what rounding takes off it. */
 static const double ATANH_SERIES[] = {

@@ -159,3 +159,10 @@ APART void draw_exponents(const random_stream *stream, const double *restrict bo
     const uint64_t *bits = random_words(stream, BOOST, n, room);
     FOR_VECTORS(i, n) store(exponents + i, logarithm(uniform(load_bits(bits + i))) * load(boost + i));
 }
+
+/* Variates of shape 1, the flat prior's, need no rejection. */
+APART void draw_exponentials(const random_stream *stream, size_t n, double *restrict gamma) {
+    _Alignas(64) uint64_t room[WORDS_ROOM];
+    const uint64_t *bits = random_words(stream, FIRST_PROPOSAL, n, room);
+    FOR_VECTORS(i, n) store(gamma + i, -logarithm(uniform(load_bits(bits + i))));
+}

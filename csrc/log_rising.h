@@ -52,27 +52,27 @@ typedef struct {
 } staged_cells;
 
 typedef struct {
-    pair sum, total;
-    f64v magnitude, least_b, largest_a;
+    pair sum;
+    f64v magnitude;
 } rising_totals;
 
 /* Raises a and b to at least 8, and adds what that takes off the sum. */
 APART void raise_staged(staged_cells *restrict s, rising_totals *restrict totals) {
-    rising_totals t = *totals;
     long_product from_product = {.mantissa = splat(1)}, to_product = from_product;
-    f64v total = splat(0);
     FOR_VECTORS(i, s->count) {
         f64v a = load(s->a + i), n = load(s->n + i), b = a + n;
-        t.least_b = minimum(t.least_b, b), t.largest_a = maximum(t.largest_a, a), total += n;
         raised from = raise_for_stirling(a), to = raise_for_stirling(b);
         store(s->a + i, a + from.shift), store(s->b + i, b + to.shift);
         store(s->n + i, n + (to.shift - from.shift));
         extend(&from_product, from.product), extend(&to_product, to.product);
-        if (way == WAYS - 1) accumulate(&t.total, total), total = splat(0);
     }
     f64v correction = log_of_quotient(from_product, to_product);
-    accumulate(&t.sum, correction), t.magnitude += absolute(correction);
-    *totals = t;
+    accumulate(&totals->sum, correction), totals->magnitude += absolute(correction);
+}
+
+/* For cells that need no raising. */
+INLINE void keep_staged(staged_cells *s) {
+    FOR_VECTORS(i, s->count) store(s->b + i, load(s->a + i) + load(s->n + i));
 }
 
 /* Adds Stirling's formula, and meanwhile fetches the cells that come next. */
@@ -82,7 +82,7 @@ APART void add_staged(const staged_cells *restrict s, rising_totals *restrict to
     f64v sum = splat(0);
     FOR_VECTORS(i, s->count) {
         __builtin_prefetch(next_a + 8 * i), __builtin_prefetch(next_n + 8 * i);
-        f64v a = load(s->a + i), b = load(s->b + i), n = load(s->n + i);
+        f64v a = load(s->a + i), n = load(s->n + i), b = load(s->b + i);
         f64v term = mul_add(a - 0.5, log_ratio(b, a, n), remainder_difference(a, b));
         term = mul_add(n, logarithm(b) - 1, term);
         sum += term, t.magnitude += absolute(term);
@@ -93,24 +93,33 @@ APART void add_staged(const staged_cells *restrict s, rising_totals *restrict to
 
 static hd_log_sum log_rising_sum(const double *a, const void *n, bool integers, size_t count) {
     staged_cells s;
-    rising_totals t = {.least_b = splat(1)};
-    f64v least = splat(0), most = splat(0);
+    rising_totals t = {.magnitude = splat(0)};
+    pair total = as_pair(splat(0));
+    f64v least = splat(0), most = splat(0), largest_a = splat(0);
     size_t occupied = 0;
+    bool diverges = false;
     for (size_t i = 0; i < count;) {
         size_t staged = 0;
+        f64v least_argument = splat(STIRLING_FROM);
         for (; i < count && staged + LANES <= STAGED_CELLS; i += LANES) {
             size_t lanes = smaller(LANES, count - i);
             u64v bits = load_first((const char *)n + 8 * i, lanes);
             f64v n_i = integers ? __builtin_convertvector((i64v)bits, f64v) : (f64v)bits;
-            least = minimum(least, n_i), most = maximum(most, n_i);
+            f64v a_i = (f64v)load_first(a + i, lanes);
             mask counted = differs(n_i, splat(0));
-            store_chosen(s.a + staged, counted, (f64v)load_first(a + i, lanes));
+            least = minimum(least, n_i), most = maximum(most, n_i), accumulate(&total, n_i);
+            largest_a = maximum(largest_a, a_i);
+            least_argument =
+                choose(counted, minimum(least_argument, minimum(a_i, a_i + n_i)), least_argument);
+            store_chosen(s.a + staged, counted, a_i);
             staged += store_chosen(s.n + staged, counted, n_i);
         }
         for (size_t j = staged; j < staged + STRIDE; j += LANES)
             store(s.a + j, splat(STIRLING_FROM)), store(s.n + j, splat(0));
         s.count = staged, occupied += staged;
-        raise_staged(&s, &t);
+        diverges |= mask_bits(less(splat(0), least_argument)) != ALL_LANES;
+        if (mask_bits(less(least_argument, splat(STIRLING_FROM)))) raise_staged(&s, &t);
+        else keep_staged(&s);
         add_staged(&s, &t, (const char *)(a + i), (const char *)n + 8 * i);
     }
     pair sum = sum_lanes(t.sum);
@@ -119,11 +128,11 @@ static hd_log_sum log_rising_sum(const double *a, const void *n, bool integers, 
     return (hd_log_sum){
         .high = sum.high[0],
         .low = sum.low[0],
-        .magnitude = reduce_lanes(t.largest_a, true) > LARGEST_DIRECT_SHAPE ? INFINITY : magnitude,
-        .total = sum_lanes(t.total).high[0],
+        .magnitude = reduce_lanes(largest_a, true) > LARGEST_DIRECT_SHAPE ? INFINITY : magnitude,
+        .total = sum_lanes(total).high[0],
         .least = -reduce_lanes(-least, true),
         .most = reduce_lanes(most, true),
-        .diverges = reduce_lanes(-t.least_b, true) >= 0,
+        .diverges = diverges,
     };
 }
 

@@ -36,7 +36,7 @@ static void add_row(hd_sampler *s, size_t width) {
     sampler_block *block = &s->blocks[s->n_blocks - 1];
     size_t begin = block->cells.end, filled = begin - block->cells.begin;
     if (filled && filled + width > BLOCK_CELLS) {
-        block[1] = (sampler_block){{begin, begin}, block->end_wide, block->end_wide, 0, false};
+        block[1] = (sampler_block){{begin, begin}, block->end_wide, block->end_wide, 0, false, false};
         block++, s->n_blocks++, filled = 0;
     }
     block->cells.end += width;
@@ -82,9 +82,11 @@ hd_sampler *hd_sampler_new(const double *alpha, const hd_run *runs, size_t n_run
                 add_row(s, (size_t)run->width);
                 if (huge) scale_down(s->d + begin, (size_t)run->width);
             }
-    for (sampler_block *block = s->blocks; block < s->blocks + s->n_blocks; block++)
-        for (size_t i = block->cells.begin; i < block->cells.end && !block->boosted; i++)
-            block->boosted = s->boost[i] > 0;
+    for (sampler_block *block = s->blocks; block < s->blocks + s->n_blocks; block++) {
+        size_t small = 0, ones = 0, end = block->cells.end < cells ? block->cells.end : cells;
+        for (size_t i = block->cells.begin; i < end; i++) small += alpha[i] < 1, ones += alpha[i] == 1;
+        block->boosted = small, block->exponential = ones == end - block->cells.begin;
+    }
     return s;
 }
 

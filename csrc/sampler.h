@@ -21,6 +21,7 @@ typedef struct {
     cell_range cells;
     size_t first_wide, end_wide; /* Its entries in wide_rows. */
     size_t narrow_width;         /* Of its widest narrow row; 0 if there is none. */
+    bool exponential;            /* Every shape is 1. */
     bool boosted;                /* Some shape is below 1. */
 } sampler_block;
 

@@ -47,14 +47,14 @@ def coefficients_header() -> str:
     return (
         BANNER
         + "/* Polynomials list their highest power first. */\n"
-        + polynomial("ATANH_TAIL", "(2 atanh s - 2s) / s^3 in s^2", atanh_tail, [0, 0.0405], 8)
+        + polynomial("ATANH_TAIL", "(2 atanh s - 2s) / s^3 in s^2", atanh_tail, [0, 0.0405], 7)
         + polynomial("EXP_TAIL", "(exp r - 1 - r) / r^2", exp_tail, [-0.3467, 0.3467], 10)
         + polynomial(
             "STIRLING_TAIL",
             "x times the remainder of Stirling's formula in 1/x^2, x >= 8",
             stirling_tail,
             [0, mp.mpf(1) / 64],
-            6,
+            5,
         )
         + "\n/* The Taylor series of 2 atanh(s) / s in s^2, and what rounding takes off it. */\n"
         + doubles("ATANH_SERIES", series)

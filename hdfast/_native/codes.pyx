@@ -40,14 +40,29 @@ def narrow(list columns, workers):
 
     A contiguous column of bytes is not copied.
     """
-    cdef Py_ssize_t rows = len(columns[0])
-    kept = [column.strides[0] == 1 == column.itemsize for column in columns]
+    cdef cnp.npy_intp rows = len(columns[0])
+    cdef cnp.ndarray column
+    cdef list codes = []
+    for column in columns:
+        if cnp.PyArray_STRIDE(column, 0) == 1 == cnp.PyArray_ITEMSIZE(column):
+            codes.append(column if cnp.PyArray_TYPE(column) == cnp.NPY_UINT8 else column.view("u1"))
+        else:
+            codes.append(None)
+    if rows * len(columns) > TASK_VALUES:
+        return narrow_in_parts(columns, codes, workers)
+    codes = [cnp.PyArray_EMPTY(1, &rows, cnp.NPY_UINT8, 0) if c is None else c for c in codes]
+    return codes, narrow_rows(columns, codes, 0, rows)
+
+
+cdef tuple narrow_in_parts(list columns, list codes, workers):
+    rows = len(columns[0])
     # One allocation gets huge pages. The padding keeps its rows out of each other's cache sets.
-    fresh = iter(np.empty((kept.count(False), (rows + 63 & -64) | 64), np.uint8)[:, :rows])
-    codes = [c.view(np.uint8) if keep else next(fresh) for c, keep in zip(columns, kept)]
-    ranges = split(rows, max(TASK_VALUES // len(columns) & -64, 1024)) or [(0, 0)]
+    shape = sum([c is None for c in codes]), (rows + 63 & -64) | 64
+    fresh = iter(np.empty(shape, np.uint8)[:, :rows])
+    codes = [next(fresh) if c is None else c for c in codes]
+    ranges = split(rows, max(TASK_VALUES // len(columns) & -64, 1024))
     parts = run_tasks(lambda task: narrow_rows(columns, codes, task[0], task[1]), ranges, workers)
-    return codes, parts[0] if len(parts) == 1 else [max(found) for found in zip(*parts)]
+    return codes, [max(found) for found in zip(*parts)]
 
 
 def recode(codes, bytes new_codes):

@@ -8,7 +8,15 @@ cimport cython
 cimport numpy as cnp
 from libc.stdint cimport int64_t, uint64_t
 
-from hdfast._native.kernels cimport active, check, data_of, hd_column, hd_status, hd_tables
+from hdfast._native.kernels cimport (
+    active,
+    check,
+    check_workers,
+    data_of,
+    hd_column,
+    hd_status,
+    hd_tables,
+)
 
 cnp.import_array()
 
@@ -51,8 +59,7 @@ cdef class Counter:
         if work >= 2 * TASK_WORK:
             self.count_in_parts(counts, weights, n_tables, work // TASK_WORK, workers)
             return counts
-        if workers is not None:
-            thread_count(workers)
+        check_workers(workers)
         self.add(counts, weights, (0, self.rows), (0, n_tables))
         return counts
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from hdfast._native.threads import run_tasks, split, thread_count, whole_number
+from hdfast._native.threads import run_tasks, split, whole_number
 
 cimport cython
 cimport numpy as cnp
@@ -15,6 +15,7 @@ from libc.stdint cimport uint64_t
 from hdfast._native.kernels cimport (
     active,
     check,
+    check_workers,
     data_of,
     hd_run,
     hd_sampler,
@@ -110,11 +111,11 @@ cdef class Sampler:
             start = whole_number(start, "start", 0)
         if start > 2**63 - 1:
             raise ValueError(f"start is {start}, and must be below 2**63")
-        if workers is not None:
-            thread_count(workers)
-        cdef cnp.npy_intp[2] shape = [1 if size is None else size, self.cells]
+        check_workers(workers)
+        cdef cnp.npy_intp[2] shape
         cdef int single = size is None
         if out is None:
+            shape[0], shape[1] = 1 if single else size, self.cells
             out = cnp.PyArray_EMPTY(2 - single, shape + single, cnp.NPY_DOUBLE, 0)
         else:
             check_out(out, (self.cells,) if single else (size, self.cells))

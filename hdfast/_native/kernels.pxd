@@ -75,4 +75,5 @@ cdef extern from "hdfast.h" nogil:
 
 cdef const hd_kernels *active() noexcept nogil
 cdef int check(hd_status status) except -1
+cdef int check_workers(object workers) except -1
 cdef void *data_of(object array, int dtype, Py_ssize_t size) except? NULL

@@ -2,6 +2,8 @@
 
 import os
 
+from hdfast._native.threads import thread_count
+
 cimport numpy as cnp
 
 cnp.import_array()
@@ -22,6 +24,13 @@ cdef int check(hd_status status) except -1:
         raise MemoryError("no memory for a kernel's work space")
     if status == HD_BAD_CODE:
         raise BadCodeError("a column holds a code that is not one of its states")
+    return 0
+
+
+cdef int check_workers(object workers) except -1:
+    """A job too small for threads still refuses a wrong number of them."""
+    if not (workers is None or type(workers) is int and workers > 0):
+        thread_count(workers)
     return 0
 
 

@@ -9,7 +9,7 @@ cimport numpy as cnp
 from libc.math cimport isfinite
 from libc.stdint cimport int64_t
 
-from hdfast._native.kernels cimport active, data_of, hd_log_sum, hd_run
+from hdfast._native.kernels cimport active, check_workers, data_of, hd_log_sum, hd_run
 
 cnp.import_array()
 
@@ -48,18 +48,22 @@ cdef double exact_sum(list terms):
 
 def log_rising_sum(a, n, workers):
     """The sum of log (a[i])_n[i]; `n` holds float64 or int64."""
-    if len(a) < 2 * TASK_CELLS and workers is None:
-        return sum_range(a, n, 0, len(a))
-    ranges = split(len(a), TASK_CELLS) if len(a) >= 2 * TASK_CELLS else [(0, len(a))]
+    if len(a) >= 2 * TASK_CELLS:
+        return sum_in_parts(a, n, workers)
+    check_workers(workers)
+    return sum_range(a, n, 0, len(a))
+
+
+cdef LogSum sum_in_parts(a, n, workers):
+    ranges = split(len(a), TASK_CELLS)
     parts = run_tasks(lambda task: sum_range(a, n, task[0], task[1]), ranges, workers)
-    cdef LogSum out = parts[0]
-    if len(parts) > 1:
-        out.value = exact_sum([part.value for part in parts])
-        out.total = exact_sum([part.total for part in parts])
-        out.magnitude = sum([part.magnitude for part in parts])
-        out.least = min([part.least for part in parts])
-        out.most = max([part.most for part in parts])
-        out.diverges = any([part.diverges for part in parts])
+    cdef LogSum out = LogSum.__new__(LogSum)
+    out.value = exact_sum([part.value for part in parts])
+    out.total = exact_sum([part.total for part in parts])
+    out.magnitude = sum([part.magnitude for part in parts])
+    out.least = min([part.least for part in parts])
+    out.most = max([part.most for part in parts])
+    out.diverges = any([part.diverges for part in parts])
     return out
 
 

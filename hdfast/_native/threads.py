@@ -17,6 +17,8 @@ MOST_THREADS = 256
 
 def whole_number(value: Any, name: str, least: int) -> int:
     """`value` as an int, or an error that names the argument."""
+    if type(value) is int and value >= least:
+        return value
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError(f"{name} must be an integer, not {value!r}")
     number = operator.index(value)

@@ -18,7 +18,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     fit.add_command(parser.add_subparsers(required=True, metavar="COMMAND"))
     options = parser.parse_args(arguments)
     try:
-        print(options.run(options), flush=True)
+        encoding = sys.stdout.encoding or "utf-8"
+        print(
+            options.run(options).encode(encoding, "backslashreplace").decode(encoding), flush=True
+        )
     except BrokenPipeError:
         # The reader has gone. Without this, Python complains again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

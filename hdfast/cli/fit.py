@@ -113,8 +113,8 @@ def _mention_unused_columns(options: argparse.Namespace, variables: Variables) -
     """Forgetting --weights would otherwise go unnoticed."""
     from hdfast.io.header import read_header
 
-    used = {*variables, options.weights, ""}
-    if unused := [name for name in read_header(options.data).names if name not in used]:
+    used = (*variables, options.weights) if options.weights else variables
+    if unused := [name for name in read_header(options.data).places(used) if name not in used]:
         hint = "" if options.weights else " (for a column of counts, use --weights)"
         print(f"hdfast: note: columns not used: {listing(unused)}{hint}", file=sys.stderr)
 

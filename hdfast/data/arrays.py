@@ -1,6 +1,6 @@
 """Reading NumPy arrays and lists as columns."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,25 +8,22 @@ import numpy as np
 from hdfast._native.arrays import AnyArray
 from hdfast._native.codes import factorize, narrow
 from hdfast.data.column import RawColumn, from_indices, too_many_states
-from hdfast.data.states import MOST_STATES, first_integers, plain
+from hdfast.data.states import MOST_STATES, first_integers, is_null, plain
 from hdfast.graphs.names import Variable
 
 
 def from_integers(
-    columns: Mapping[Variable, AnyArray], workers: int | None
-) -> dict[Variable, RawColumn]:
+    names: Sequence[Variable], arrays: list[AnyArray], workers: int | None
+) -> list[RawColumn]:
     """All in one pass, so that a row-major array is read once."""
-    if not columns:
-        return {}
-    arrays = [a if a.dtype.isnative else a.astype(a.dtype.newbyteorder()) for a in columns.values()]
-    raw = {}
-    for name, values, codes, largest in zip(columns, arrays, *narrow(arrays, workers), strict=True):
+    raw = []
+    for name, values, codes, largest in zip(names, arrays, *narrow(arrays, workers), strict=True):
         if values.dtype.kind == "b":
-            raw[name] = RawColumn(codes if largest < 2 else np.minimum(codes, 1), (False, True))
+            raw.append(RawColumn(codes if largest < 2 else np.minimum(codes, 1), (False, True)))
         elif largest < 128 or (largest < 255 and values.dtype != np.int8):
-            raw[name] = RawColumn(codes, first_integers(largest + 1))
+            raw.append(RawColumn(codes, first_integers(largest + 1)))
         else:
-            raw[name] = _from_any_integers(name, values)
+            raw.append(_from_any_integers(name, values))
     return raw
 
 
@@ -54,5 +51,7 @@ def from_objects(name: Variable, values: list[Any]) -> RawColumn:
 
 def as_label(value: Any) -> Any:
     """A column of integers turns to floats when it has a NaN, so 2.0 is the label 2."""
-    value = plain(value)
+    if type(value) is str:
+        return value
+    value = None if is_null(value) else plain(value)
     return int(value) if isinstance(value, float) and value.is_integer() else value

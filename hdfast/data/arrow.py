@@ -22,15 +22,11 @@ def plain_integers(array: Any) -> AnyArray | None:
 
 def from_arrow(name: Variable, array: Any, declared: bool) -> RawColumn:
     """`declared` says whether a dictionary lists the column's states, or only helps to store it."""
-    encoded_here = not pa.types.is_dictionary(array.type)
-    if pa.types.is_null(array.type):
-        array = array.cast(pa.bool_())
-    try:
-        array = pc.dictionary_encode(array)
-    except pa.ArrowNotImplementedError:
-        raise TypeError(f"column {name!r} has type {array.type}, which cannot be labels") from None
-    # Chunks that were encoded together share one dictionary; others may each have their own.
-    array = _whole(array) if encoded_here or _one_chunk(array) else _unified(array)
+    encoded_here = not isinstance(array.type, pa.DictionaryType)
+    if encoded_here:
+        array = _whole(_encoded(name, array))
+    else:
+        array = _whole(array) if getattr(array, "num_chunks", 1) == 1 else _unified(array)
     if len(array.dictionary) > MOST_STATES and not (declared or encoded_here):
         array, encoded_here = pc.dictionary_encode(array.dictionary_decode()), True
     if len(array.dictionary) > MOST_STATES:
@@ -48,8 +44,13 @@ def from_arrow(name: Variable, array: Any, declared: bool) -> RawColumn:
     )
 
 
-def _one_chunk(array: Any) -> bool:
-    return getattr(array, "num_chunks", 1) == 1
+def _encoded(name: Variable, array: Any) -> Any:
+    try:
+        return pc.dictionary_encode(
+            array.cast(pa.bool_()) if pa.types.is_null(array.type) else array
+        )
+    except pa.ArrowNotImplementedError:
+        raise TypeError(f"column {name!r} has type {array.type}, which cannot be labels") from None
 
 
 def _whole(array: Any) -> Any:

@@ -1,7 +1,8 @@
 """One column as narrow codes and the labels that they stand for."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,13 +12,17 @@ from hdfast.data.states import MOST_STATES, Labels, is_null, match_labels
 from hdfast.graphs.names import Variable, listing, sorted_labels
 
 
-class RawColumn(NamedTuple):
+@dataclass(slots=True)
+class RawColumn:
     """A column as its source holds it. Labels may repeat, be unused or mark a missing value."""
 
     codes: AnyArray  # One or two bytes, contiguous. The largest value of the type is missing.
     labels: Sequence[Any]
     declared: bool = False  # The source lists the states, in order, as a categorical does.
     all_used: bool = False
+
+    def __len__(self) -> int:
+        return len(self.codes)
 
 
 def code_type(n_states: int) -> type[np.uint8] | type[np.uint16]:
@@ -29,14 +34,20 @@ def missing_code(n_states: int) -> int:
 
 
 def from_indices(
-    name: Variable, indices: AnyArray, labels: Sequence[Any], **flags: bool
+    name: Variable,
+    indices: AnyArray,
+    labels: Sequence[Any],
+    declared: bool = False,
+    all_used: bool = False,
 ) -> RawColumn:
     """From valid indices into `labels`, with -1 for a missing value."""
     if len(labels) > MOST_STATES:
         raise too_many_states(name, len(labels))
-    narrow = np.dtype(code_type(len(labels)))
-    codes = indices.view(narrow) if indices.itemsize == narrow.itemsize else indices.astype(narrow)
-    return RawColumn(np.ascontiguousarray(codes), labels, **flags)
+    narrow = code_type(len(labels))
+    fits = indices.strides == (indices.itemsize,) == (1 if narrow is np.uint8 else 2,)
+    return RawColumn(
+        indices.view(narrow) if fits else indices.astype(narrow), labels, declared, all_used
+    )
 
 
 def too_many_states(name: Variable, count: int) -> ValueError:
@@ -78,7 +89,7 @@ def own_labels(raw: RawColumn) -> Labels:
 
 def codes_for(name: Variable, raw: RawColumn, labels: Labels) -> AnyArray:
     """The column as codes of `labels`. Its own codes are kept where they serve."""
-    same_width = raw.codes.dtype == code_type(len(labels))
+    same_width = (raw.codes.itemsize == 1) == (len(labels) < 256)
     if same_width and raw.labels == labels[: len(raw.labels)]:
         return raw.codes
     matches = match_labels(raw.labels, labels)

@@ -71,15 +71,15 @@ class Dataset:
         weights_name = "weights"
         if weights is not None and (isinstance(weights, str) or not hasattr(weights, "__len__")):
             names = tuple(name for name in names if name != weights)
-            weights_name, weights = f"column {weights!r}", source.fetch([weights])[weights]
+            weights_name, weights = f"column {weights!r}", source.fetch((weights,))[0]
         if not names:
             raise ValueError("the data has no variables")
         kept = set(names)
-        source.fetch([v for v in declared if v not in kept])  # Raises for a name that is no column.
+        source.require(declared.variables)
         if kept <= declared.keys():
             names = tuple(v for v in declared if v in kept)
 
-        raw = read_columns(source.fetch(names), workers)
+        raw = dict(zip(names, read_columns(source, names, workers), strict=True))
         self._states = States({v: declared.get(v) or own_labels(raw[v]) for v in names})
         self._codes = {v: codes_for(v, raw[v], labels) for v, labels in self._states.items()}
         self._weights = None if weights is None else _weights(weights, weights_name, len(self))
@@ -151,7 +151,7 @@ class Dataset:
         if states is self._states:
             return Rows(list(self._codes.values()), self._weights)
         if not states.keys() <= self._codes.keys():
-            Source(self.variables, self._raw).fetch(states.variables)
+            Source(self.variables, self._raw).require(states.variables)
         codes = [
             self._codes[v] if labels == self._states[v] else codes_for(v, self._raw(v), labels)
             for v, labels in states.items()
@@ -199,8 +199,8 @@ def rows_for(data: Any, states: States, workers: int | None) -> Rows:
     """Anything that `Dataset` takes, as codes of `states`. Other columns are not read."""
     if not isinstance(data, Dataset):
         source = matrix_source(data, states.variables) if is_matrix(data) else named_source(data)
-        raw = read_columns(source.fetch(states.variables), workers)
-        return Rows([codes_for(v, raw[v], labels) for v, labels in states.items()], None)
+        raw = read_columns(source, states.variables, workers)
+        return Rows(list(map(codes_for, states, raw, states.values())), None)
     return data._rows_for(states)
 
 

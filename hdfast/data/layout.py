@@ -70,6 +70,8 @@ class Layout:
 
     def dense_prefix(self, rows: int) -> int:
         """How many tables are worth storing densely for this many rows of data."""
+        if self.cells <= ALWAYS_DENSE_CELLS:
+            return len(self.sizes)
         worthwhile = bisect_right(self.sizes, max(ALWAYS_DENSE_CELLS, DENSE_CELLS_PER_ROW * rows))
         # An update holds the old counts, the new ones, their sum and the parameters.
         return min(worthwhile, bisect_right(self.offsets, byte_limit(None) // 32) - 1)

@@ -1,8 +1,10 @@
 """Finding the columns of any kind of table, and sending each to its reader."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
 from os import PathLike
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,28 +19,38 @@ from hdfast.graphs.names import Variable, Variables, distinct, listing
 LONG_COLUMN = 2_000
 
 
-class Source(NamedTuple):
+@dataclass(slots=True)
+class Source:
     names: Variables
     column: Callable[[Variable], Any]
 
-    def fetch(self, names: Sequence[Variable]) -> dict[Variable, Any]:
+    def require(self, names: Variables) -> None:
         known = set(self.names)
         if lacking := [name for name in names if name not in known]:
             raise ValueError(
                 f"the data has no column {listing(lacking)}; its columns are {listing(self.names)}"
             )
-        return {name: self.column(name) for name in names}
+
+    def fetch(self, names: Variables) -> list[Any]:
+        if names != self.names:
+            self.require(names)
+        return list(map(self.column, names))
+
+
+_LIBRARY_OF_TYPE: dict[type, str] = {}
 
 
 def _library(value: Any) -> str:
     """Tells a library's objects, and their subclasses, without importing it."""
-    packages = (kind.__module__.partition(".")[0] for kind in type(value).__mro__)
-    return next((name for name in packages if name in ("pandas", "polars", "pyarrow")), "")
+    if (kind := type(value)) not in _LIBRARY_OF_TYPE:
+        packages = {base.__module__.partition(".")[0] for base in kind.__mro__}
+        _LIBRARY_OF_TYPE[kind] = min(packages & {"pandas", "polars", "pyarrow"}, default="")
+    return _LIBRARY_OF_TYPE[kind]
 
 
 def is_matrix(table: Any) -> bool:
     """Whether the table's columns have no names of their own."""
-    return isinstance(table, list | tuple) or (
+    return isinstance(table, (list, tuple)) or (
         isinstance(table, np.ndarray) and not table.dtype.names
     )
 
@@ -67,13 +79,13 @@ def matrix_source(table: Any, names: Variables | None) -> Source:
 
 
 def named_source(table: Any) -> Source:
-    if isinstance(table, Mapping):
+    if type(table) is dict or isinstance(table, Mapping):
         return Source(tuple(table), table.__getitem__)
     if isinstance(table, np.ndarray):
         return Source(table.dtype.names or (), table.__getitem__)
     library = _library(table)
     if library == "pandas" and table.ndim == 2:
-        return Source(distinct(table.columns.tolist(), "the column names"), table.__getitem__)
+        return Source(distinct(_index_labels(table.columns), "the column names"), table.__getitem__)
     if library == "polars" and hasattr(table, "get_column"):
         return Source(tuple(table.columns), table.get_column)
     if hasattr(table, "__arrow_c_stream__") and not hasattr(table, "dtype"):
@@ -89,9 +101,20 @@ def named_source(table: Any) -> Source:
     )
 
 
-class _Arrow(NamedTuple):
+def _index_labels(index: Any) -> tuple[Any, ...]:
+    """A pandas Index. Arrow lists its text several times faster than pandas does."""
+    if type(index.dtype).__name__ == "StringDtype" and index.dtype.storage == "pyarrow":
+        return tuple(index.array.__arrow_array__().to_pylist())
+    return tuple(index.tolist())
+
+
+@dataclass(slots=True)
+class _Arrow:
     array: Any
     declared: bool
+
+    def __len__(self) -> int:
+        return len(self.array)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> AnyArray:
         return np.asarray(self.array)
@@ -99,25 +122,32 @@ class _Arrow(NamedTuple):
 
 def _arrow_column(table: Any, name: str) -> _Arrow:
     # A polars Categorical lists the labels of every column that shares its code space.
-    marks = table.schema.field(name).metadata or {}
-    return _Arrow(table.column(name), not any(key.startswith(b"_PL_CATEGORICAL") for key in marks))
+    marks = table.field(name).metadata
+    return _Arrow(
+        table.column(name), not marks or not any(b"_PL_CATEGORICAL" in key for key in marks)
+    )
+
+
+@cache
+def _arrow() -> Any:
+    """The Arrow reader, imported when first needed."""
+    from hdfast.data import arrow
+
+    return arrow
 
 
 def _unwrap(name: Variable, column: Any) -> RawColumn | _Arrow | AnyArray | list[Any]:
     """A column in the cheapest form that keeps its meaning."""
     if type(column) not in (np.ndarray, list, _Arrow, RawColumn):
         column = _unwrap_foreign(name, column)
-    if isinstance(column, _Arrow):
-        from hdfast.data.arrow import plain_integers
-
-        integers = plain_integers(column.array)
-        return column if integers is None else integers
+    if type(column) is _Arrow and (integers := _arrow().plain_integers(column.array)) is not None:
+        return integers  # type: ignore[no-any-return]
     if not isinstance(column, np.ndarray):
         return column  # type: ignore[no-any-return]
     if column.ndim != 1:
         raise ValueError(f"column {name!r} has shape {column.shape}, and must have one axis")
-    if column.dtype.kind in "iub":
-        return column
+    if (dtype := column.dtype).kind in "iub":
+        return column if dtype.isnative else column.astype(dtype.newbyteorder())
     if column.dtype.kind == "f" and len(column) >= LONG_COLUMN:
         import pyarrow
 
@@ -130,9 +160,7 @@ def _unwrap_foreign(name: Variable, column: Any) -> Any:
     if library == "pandas":
         values = getattr(column, "array", column)
         if hasattr(values, "categories"):
-            return from_indices(
-                name, values.codes, tuple(values.categories.tolist()), declared=True
-            )
+            return from_indices(name, values.codes, _index_labels(values.categories), declared=True)
         if hasattr(values, "__arrow_array__") and len(values) >= LONG_COLUMN:
             return _Arrow(values.__arrow_array__(), True)
         return np.asarray(values) if isinstance(column.dtype, np.dtype) else values.tolist()
@@ -154,23 +182,31 @@ def _unwrap_foreign(name: Variable, column: Any) -> Any:
     raise TypeError(f"column {name!r} must be a list or array of labels, not {column!r}")
 
 
-def read_columns(columns: Mapping[Variable, Any], workers: int | None) -> dict[Variable, RawColumn]:
-    forms = {name: _unwrap(name, column) for name, column in columns.items()}
-    lengths = {
-        name: len(form[0] if isinstance(form, tuple) else form) for name, form in forms.items()
-    }
-    first, rows = next(iter(lengths.items()))
-    for name, length in lengths.items():
-        if length != rows:
-            raise ValueError(f"column {name!r} has {length:,} rows, but {first!r} has {rows:,}")
+def read_columns(source: Source, names: Variables, workers: int | None) -> list[RawColumn]:
+    columns: list[Any] = list(map(_unwrap, names, source.fetch(names)))
+    rows = len(columns[0])
+    integers, arrows = [], []
+    for i, column in enumerate(columns):
+        if len(column) != rows:
+            raise ValueError(
+                f"column {names[i]!r} has {len(column):,} rows, but {names[0]!r} has {rows:,}"
+            )
+        if isinstance(column, np.ndarray):
+            integers.append(i)
+        elif type(column) is list:
+            columns[i] = from_objects(names[i], column)
+        elif type(column) is _Arrow:
+            arrows.append(i)
+    if len(integers) == len(names):
+        return from_integers(names, columns, workers)
 
-    raw = from_integers({n: f for n, f in forms.items() if isinstance(f, np.ndarray)}, workers)
-    raw |= {n: from_objects(n, f) for n, f in forms.items() if isinstance(f, list)}
-    raw |= {n: f for n, f in forms.items() if isinstance(f, RawColumn)}
-    if arrow := {n: f for n, f in forms.items() if isinstance(f, _Arrow)}:
-        from hdfast.data.arrow import from_arrow
+    def encode(i: int) -> None:
+        columns[i] = _arrow().from_arrow(names[i], columns[i].array, columns[i].declared)
 
-        threads = workers if rows >= 10 * LONG_COLUMN else 1
-        encoded = run_tasks(lambda n: from_arrow(n, *arrow[n]), list(arrow), threads)
-        raw |= zip(arrow, encoded, strict=True)
-    return raw
+    if arrows:
+        run_tasks(encode, arrows, workers if rows >= 10 * LONG_COLUMN else 1)
+    if integers:
+        raw = from_integers([names[i] for i in integers], [columns[i] for i in integers], workers)
+        for i, column in zip(integers, raw, strict=True):
+            columns[i] = column
+    return columns

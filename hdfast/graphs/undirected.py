@@ -53,7 +53,7 @@ def from_complete_sets(sets: list[Variables], first: Variables = ()) -> Undirect
     for members in sets:
         if len(set(members)) < len(members):
             raise _self_loop(next(v for v in members if members.count(v) > 1))
-    position = {v: i for i, v in enumerate(variables)}
+    position = _positions(variables)
     return Undirected(variables, position, neighbours_from_cliques(position, sets))
 
 
@@ -61,9 +61,15 @@ def _from_adjacency(adjacency: dict[Variable, Any]) -> Undirected:
     for variable, near in adjacency.items():
         if variable in near:
             raise _self_loop(variable)
-    position = {v: i for i, v in enumerate(adjacency)}
+    position = _positions(adjacency)
     neighbours = neighbours_from_adjacency(position, list(adjacency.values()))
     return Undirected(tuple(adjacency), position, neighbours)
+
+
+def _positions(variables: Iterable[Variable]) -> dict[Variable, int]:
+    if position := {v: i for i, v in enumerate(variables)}:
+        return position
+    raise ValueError("the graph has no variables")
 
 
 def _self_loop(variable: Variable) -> ValueError:

@@ -13,11 +13,11 @@ from hdfast._native.threads import thread_count
 from hdfast.data.arrow import from_arrow
 from hdfast.data.column import RawColumn
 from hdfast.data.sources import Source
-from hdfast.data.states import Labels, States
+from hdfast.data.states import States
 from hdfast.graphs.names import Variable, Variables
 from hdfast.io.header import Header, read_header
+from hdfast.io.spelling import clean_labels
 
-MISSING = frozenset(["", "NA", "NaN", "N/A", "?"])
 TOTALS = frozenset(["total", "totals", "grand total", "sum"])
 
 
@@ -25,11 +25,10 @@ def read_text(
     path: str, declared: States, wanted: Variables | None, weights: str | None, workers: int | None
 ) -> dict[Variable, RawColumn | Floats]:
     header = read_header(path)
-    spelled = {str(name): name for name in (*declared, *(wanted or ()))}
-    places = {spelled.get(name, name): i for i, name in enumerate(header.names) if name}
-    names = list(places) if wanted is None else list(wanted)
-    names += [weights] if weights is not None and weights not in names else []
-    places = Source(tuple(places), places.__getitem__).fetch(names)
+    weighting = () if weights is None else (weights,)
+    places = header.places((*declared, *(wanted or ()), *weighting))
+    names = tuple(dict.fromkeys((*(wanted or places), *weighting)))
+    places = dict(zip(names, Source(tuple(places), places.__getitem__).fetch(names), strict=True))
     # An unnamed first column holds row names. Any other must be a trailing separator's.
     unnamed = [i for i, name in enumerate(header.names) if i and not name]
     numeric = [] if weights is None else [places[weights]]
@@ -46,8 +45,9 @@ def read_text(
         if i in numeric:
             columns[name] = _numbers(name, column)
         else:
-            raw = from_arrow(name, column, declared=False)._replace(all_used=kept is None)
-            columns[name] = labelled[name] = _clean(name, raw, declared.get(name))
+            raw = from_arrow(name, column, declared=False)
+            raw.all_used = kept is None
+            columns[name] = labelled[name] = clean_labels(name, raw, declared.get(name))
     _refuse_stray_rows({name: raw for name, raw in labelled.items() if name not in declared})
     return columns
 
@@ -55,6 +55,8 @@ def read_text(
 def _parse(
     path: str, header: Header, places: list[int], as_text: list[int], workers: int | None
 ) -> dict[int, Any]:
+    if header.ends_file:
+        return dict.fromkeys(places, pa.chunked_array([], pa.string()))
     ragged = []
 
     def on_ragged_row(row: Any) -> str:
@@ -130,38 +132,6 @@ def _numbers(name: Variable, column: Any) -> Floats:
             f"column {name!r} has {text[row].as_py()!r} in row {row} (counting from 0), and must "
             "hold a weight such as 12 or 1.5"
         ) from None
-
-
-def _clean(name: Variable, raw: RawColumn, states: Labels | None) -> RawColumn:
-    """Drops padding, marks what is missing, and settles labels that differ only in case."""
-    texts = [_unpadded(label) for label in raw.labels]
-    exact = {str(label) for label in states or ()}
-    spellings: dict[str, dict[str, None]] = {}
-    for text in map(str, states) if states else texts:
-        if states or text not in MISSING:
-            spellings.setdefault(text.casefold(), {})[text] = None
-    labels: list[str | None] = []
-    for text in texts:
-        alike = list(spellings.get(text.casefold(), ()))
-        if text in exact:
-            labels.append(text)
-        elif text in MISSING:
-            labels.append(None)
-        elif len(alike) > 1 and not states:
-            raise ValueError(
-                f"column {name!r} has both {alike[0]!r} and {alike[1]!r}. Declare its states: with "
-                "one spelling to merge them, or with both to keep them apart"
-            )
-        else:
-            labels.append(alike[0] if len(alike) == 1 else text)
-    return raw._replace(labels=tuple(labels))
-
-
-def _unpadded(text: str) -> str:
-    """After padding, quotes reach here as part of the cell."""
-    bare = text.strip()
-    quoted = text[:1].isspace() and len(bare) > 1 and bare[0] == bare[-1] == '"'
-    return bare[1:-1].replace('""', '"') if quoted else bare
 
 
 def _refuse_stray_rows(columns: Mapping[Variable, RawColumn]) -> None:

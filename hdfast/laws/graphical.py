@@ -1,6 +1,5 @@
 """What all laws on a graph share."""
 
-import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -73,8 +72,8 @@ class GraphicalLaw(ABC):
         return self._states.variables
 
     def _with(self, parameters: Parameters) -> Self:
-        law = copy.copy(self)
-        law._parameters, law._drawn_rows = parameters, None
+        law = object.__new__(type(self))
+        law.__dict__ = self.__dict__ | {"_parameters": parameters, "_drawn_rows": None}
         return law
 
     def update(self, data: Any, *, workers: int | None = None) -> Self:

@@ -20,7 +20,7 @@ ESS_RANGE = 1e-300, 1e300
 def check_ess(ess: Any) -> float:
     if isinstance(ess, bool) or not isinstance(ess, Real):
         raise TypeError(f"ess must be a number, not {ess!r}")
-    if not ESS_RANGE[0] <= float(ess) <= ESS_RANGE[1]:
+    if ess < ESS_RANGE[0] or not ess <= ESS_RANGE[1]:
         low, high = ESS_RANGE
         raise ValueError(f"ess is {ess}, and must be positive and finite: from {low} to {high}")
     return float(ess)

@@ -1,6 +1,7 @@
 """Summaries of draws, cell by cell."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import islice, product
@@ -113,4 +114,4 @@ def labelled_table(
 def _printable(label: Any) -> str:
     """A label's line breaks and escape codes are shown, not obeyed."""
     text = str(label)
-    return text if text.isprintable() else repr(text)
+    return repr(text) if re.search(r"[\x00-\x1f\x7f-\x9f]", text) else text
