@@ -38,6 +38,13 @@ typedef struct {
     uint64_t largest;
 } hd_integers;
 
+/* Flat vectors of `cells` values, and for each a row of `n_rows` sums. */
+typedef struct {
+    const double *values;
+    size_t n_vectors, cells, n_rows;
+    double *sums;
+} hd_lookup;
+
 /* ---- Log-gamma sums ---- */
 
 typedef struct {
@@ -47,6 +54,18 @@ typedef struct {
     double least, most;   /* The range of n and 0. */
     bool diverges;        /* Some a + n is not positive, and the sum means nothing. */
 } hd_log_sum;
+
+/* ---- Densities ---- */
+
+enum { HD_DENSITY_CELLS = 512, HD_DENSITY_PADDING = 32 };
+
+/* For each cell: its shape, its row's total times `scale`, and the log of its mean. The arrays
+   repeat as often as they fit in HD_DENSITY_CELLS, and then for HD_DENSITY_PADDING cells more. */
+typedef struct {
+    const double *alpha, *scaled_totals, *log_means;
+    size_t cells;
+    double scale;
+} hd_density;
 
 /* ---- Dirichlet draws ---- */
 
@@ -97,6 +116,10 @@ typedef struct {
     hd_status (*locate)(const hd_tables *tables, size_t table, size_t first_row, size_t end_row,
                         uint64_t *cells);
 
+    /* Sums each row's cells in the first tables, which go from small to large. */
+    hd_status (*sum_cells)(const hd_tables *tables, size_t n_tables, const hd_lookup *job,
+                           size_t first_row, size_t end_row);
+
     /* The sum of each row of one run. */
     void (*row_sums)(const double *values, hd_run run, double *sums);
 
@@ -107,6 +130,15 @@ typedef struct {
        With a = NULL, the sum over rows of sum_i log n[i]! - log (sum n)!. Sets high and low. */
     hd_log_sum (*precise_log_moment)(const double *a, const double *n, const hd_run *runs,
                                      size_t n_runs);
+
+    /* log Gamma(a) - a log a + a, and digamma(a + 1) - log a. */
+    void (*stirling_rests)(const double *a, const double *log_a, size_t count,
+                           double *log_gamma_rests, double *digamma_rests);
+
+    /* Adds, for each point, its log-density less that at the mean, and the sum of its
+       probabilities, which is NaN if one is negative. */
+    void (*log_density_terms)(const hd_density *density, const double *points, size_t n_points,
+                              bool are_logs, double *term_sums, double *probability_sums);
 
     /* Draws first_draw .. first_draw + n_draws, as rows of `out`; only the given blocks of cells.
        A value depends on nothing but the key, the draw and the sampler's shapes. */

@@ -31,6 +31,7 @@ PRAGMA(GCC target(TARGET_FEATURES))
 #include "count_bitmaps.h"
 #include "count_indices.h"
 #include "count.h"
+#include "lookup.h"
 
 #include "double_double.h"
 #include "log_rising.h"
@@ -39,6 +40,7 @@ PRAGMA(GCC target(TARGET_FEATURES))
 #include "philox.h"
 #include "gamma.h"
 #include "dirichlet.h"
+#include "density.h"
 
 #include "program.h"
 
@@ -62,9 +64,12 @@ const hd_kernels TABLE_OF(TARGET) = {
     .recode = recode,
     .count = count_rows,
     .locate = locate,
+    .sum_cells = sum_cells,
     .row_sums = row_sums,
     .log_rising_sum = log_rising_sum,
     .precise_log_moment = precise_log_moment,
+    .stirling_rests = stirling_rests,
+    .log_density_terms = log_density_terms,
     .draw = draw,
     .run_program = run_program,
     .philox = philox_of_one,

@@ -16,17 +16,6 @@ typedef struct {
     double *slots, *out, *least;
 } program_state;
 
-/* log x for any x >= 0. */
-INLINE f64v log_or_minus_infinity(f64v x) {
-    return choose(less(splat(0), x), log_ratio(x * 0x1p64, splat(0x1p64), (x - 1) * 0x1p64),
-                  splat(-INFINITY));
-}
-
-/* exp x for x <= 0 or NaN, which stays. */
-INLINE f64v exponential(f64v x) {
-    return choose(differs(x, x), x, exp_times_headroom(x) * (1 / HEADROOM));
-}
-
 /* log(1 + x) for x >= 0. */
 INLINE f64v log_one_plus(f64v x) { return log_ratio(1 + x, splat(1), x); }
 

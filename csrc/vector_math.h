@@ -55,3 +55,14 @@ INLINE f64v exp_times_headroom(f64v x) {
     f64v power = choose(vanishes, splat(0), (f64v)((u64v)rounded << 52));
     return mul_add(mul_add(r * r, POLYNOMIAL(r, EXP_TAIL), r), power, power);
 }
+
+/* log x for any x >= 0. */
+INLINE f64v log_or_minus_infinity(f64v x) {
+    return choose(less(splat(0), x), log_ratio(x * 0x1p64, splat(0x1p64), (x - 1) * 0x1p64),
+                  splat(-INFINITY));
+}
+
+/* exp x for x <= 0 or NaN, which stays. */
+INLINE f64v exponential(f64v x) {
+    return choose(differs(x, x), x, exp_times_headroom(x) * (1 / HEADROOM));
+}

@@ -57,6 +57,17 @@ def log_moment(alphas: Iterable[Floats], exponents: Iterable[NDArray[Any]]) -> f
     )
 
 
+def log_density(alphas: Iterable[Floats], tables: Iterable[Floats]) -> Floats:
+    """The log-density of independent Dirichlet rows, at tables with a leading draw axis."""
+    from scipy.special import gammaln
+
+    total = np.zeros(())
+    for a, x in zip(alphas, tables, strict=True):
+        constant = gammaln(a.sum(-1)).sum() - gammaln(a).sum()
+        total = total + np.log(x).reshape(len(x), -1) @ (a.ravel() - 1) + constant
+    return total
+
+
 def sample_tables(alphas: Sequence[Floats], size: int, rng: Any = None) -> list[Floats]:
     """`size` draws of tables whose last axes are independent Dirichlet rows."""
     generator = np.random.default_rng(rng)

@@ -1,4 +1,4 @@
-"""Counting rows of codes into tables."""
+"""Counting rows of codes into tables, and looking them up there."""
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from hdfast._native.kernels cimport (
     check_workers,
     data_of,
     hd_column,
+    hd_lookup,
     hd_status,
     hd_tables,
 )
@@ -23,6 +24,7 @@ cnp.import_array()
 # Rows times axes: below this a second thread costs more than it gives.
 cdef Py_ssize_t TASK_WORK = 1 << 22
 cdef Py_ssize_t LEAST_PART_ROWS = 1 << 16, MOST_PARTS = 64, SPARE_CELLS = 1 << 20
+cdef Py_ssize_t CACHED_VECTORS = 64
 
 
 @cython.final
@@ -113,4 +115,30 @@ cdef class Counter:
         cdef hd_status status
         with nogil:
             status = active().locate(&self.tables, table, first, end, target)
+        check(status)
+
+    def sum_cells(self, Py_ssize_t n_tables, values, workers):
+        """For each flat vector in `values`, each row's sum over the first `n_tables` tables."""
+        if not 0 <= n_tables <= self.n_tables or values.shape[1] < self.tables.offsets[n_tables]:
+            raise IndexError(n_tables)
+        sums = np.empty((len(values), self.rows))
+        lookups = max(TASK_WORK // 4 // (n_tables + 1), 1)
+        task_rows = max(min(lookups, self.rows), 1)
+        tasks = [
+            vectors + rows
+            for vectors in split(len(values), max(min(lookups // task_rows, CACHED_VECTORS), 1))
+            for rows in split(self.rows, task_rows)
+        ]
+        run_tasks(lambda task: self.sum_range(n_tables, values, sums, task), tasks, workers)
+        return sums
+
+    cdef sum_range(self, size_t n_tables, values, sums, task):
+        cdef size_t vector = task[0], end_vector = task[1], first = task[2], end = task[3]
+        cdef hd_lookup job
+        job.n_vectors, job.cells, job.n_rows = end_vector - vector, values.shape[1], self.rows
+        job.values = <double *> data_of(values, cnp.NPY_DOUBLE, 0) + vector * job.cells
+        job.sums = <double *> data_of(sums, cnp.NPY_DOUBLE, 0) + vector * job.n_rows
+        cdef hd_status status
+        with nogil:
+            status = active().sum_cells(&self.tables, n_tables, &job, first, end)
         check(status)

@@ -5,6 +5,7 @@ from hdfast._native.arrays import Floats, Integers
 def random_key(rng: Any) -> int: ...
 
 class Sampler:
+    cells: int
     def __init__(self, alpha: Floats, runs: Integers) -> None: ...
     def sample(
         self,

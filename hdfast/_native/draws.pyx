@@ -5,7 +5,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from hdfast._native.threads import run_tasks, split, whole_number
+from hdfast._native.arguments import whole_number
+from hdfast._native.threads import run_tasks, split
 
 cimport cython
 cimport numpy as cnp
@@ -86,7 +87,8 @@ cdef class Sampler:
 
     cdef hd_sampler *plan
     cdef object alpha, runs
-    cdef Py_ssize_t cells, blocks
+    cdef readonly Py_ssize_t cells
+    cdef Py_ssize_t blocks
 
     def __cinit__(self, alpha, runs):
         self.alpha, self.runs, self.cells = alpha, runs, len(alpha)

@@ -7,7 +7,7 @@ cdef extern from "hdfast.h" nogil:
         HD_OK, HD_NO_MEMORY, HD_BAD_CODE
 
     enum:
-        HD_READ, HD_MULTIPLY, HD_WRITE
+        HD_READ, HD_MULTIPLY, HD_WRITE, HD_DENSITY_CELLS, HD_DENSITY_PADDING
 
     ctypedef struct hd_run:
         int64_t rows, width
@@ -29,6 +29,18 @@ cdef extern from "hdfast.h" nogil:
         size_t bytes
         uint8_t *codes
         uint64_t largest
+
+    ctypedef struct hd_lookup:
+        const double *values
+        size_t n_vectors, cells, n_rows
+        double *sums
+
+    ctypedef struct hd_density:
+        const double *alpha
+        const double *scaled_totals
+        const double *log_means
+        size_t cells
+        double scale
 
     ctypedef struct hd_log_sum:
         double high, low, magnitude, total, least, most
@@ -54,6 +66,11 @@ cdef extern from "hdfast.h" nogil:
             const hd_tables *, size_t, size_t, const double *, size_t, size_t, double *
         ) nogil
         hd_status locate(const hd_tables *, size_t, size_t, size_t, uint64_t *) nogil
+        hd_status sum_cells(const hd_tables *, size_t, const hd_lookup *, size_t, size_t) nogil
+        void stirling_rests(const double *, const double *, size_t, double *, double *) nogil
+        void log_density_terms(
+            const hd_density *, const double *, size_t, bint, double *, double *
+        ) nogil
         void row_sums(const double *, hd_run, double *) nogil
         hd_log_sum log_rising_sum(const double *, const void *, bint, size_t) nogil
         hd_log_sum precise_log_moment(const double *, const double *, const hd_run *, size_t) nogil

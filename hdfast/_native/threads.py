@@ -1,10 +1,11 @@
 """A lazy thread pool for kernels that release the GIL."""
 
-import operator
 import os
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
+
+from hdfast._native.arguments import whole_number
 
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
@@ -13,18 +14,6 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 MOST_THREADS = 256
-
-
-def whole_number(value: Any, name: str, least: int) -> int:
-    """`value` as an int, or an error that names the argument."""
-    if type(value) is int and value >= least:
-        return value
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
-    number = operator.index(value)
-    if number < least:
-        raise ValueError(f"{name} is {number}, and must be at least {least}")
-    return number
 
 
 def thread_count(workers: int | None) -> int:

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from hdfast._native.arguments import whole_number
 from hdfast._native.arrays import Floats
-from hdfast._native.threads import split, thread_count, whole_number
+from hdfast._native.threads import split, thread_count
 from hdfast.data.limits import quantity
 from hdfast.data.states import Labels, States, as_states
 from hdfast.graphs.chordal import ChordalGraph

@@ -20,6 +20,7 @@ class RawColumn:
     labels: Sequence[Any]
     declared: bool = False  # The source lists the states, in order, as a categorical does.
     all_used: bool = False
+    positional: bool = False  # Its integers may be codes of the states.
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -92,7 +93,7 @@ def codes_for(name: Variable, raw: RawColumn, labels: Labels) -> AnyArray:
     same_width = (raw.codes.itemsize == 1) == (len(labels) < 256)
     if same_width and raw.labels == labels[: len(raw.labels)]:
         return raw.codes
-    matches = match_labels(raw.labels, labels)
+    matches = match_labels(raw.labels, labels, raw.positional)
     if None in matches:
         used = set(used_codes(raw))
         strangers = [
@@ -129,5 +130,6 @@ def explain_bad_code(name: Variable, codes: AnyArray, labels: Labels) -> ValueEr
         )
     return ValueError(
         f"column {name!r} has a missing value in row {row} (counting from 0), and {bad.sum():,} in "
-        "all. Drop those rows, fill them in, or give the missing values a state of their own"
+        "all. Drop those rows, fill them in, or give them a label such as 'unknown'. A -1 or "
+        "'NA' that is a real value must be declared among the states"
     )

@@ -1,6 +1,8 @@
 """The counts of a dataset in every table of a layout."""
 
-from typing import NamedTuple
+import math
+from bisect import bisect_right
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,11 +10,13 @@ from hdfast._native.arrays import AnyArray, Floats
 from hdfast._native.counting import Counter
 from hdfast._native.kernels import BadCodeError
 from hdfast.data.column import explain_bad_code
-from hdfast.data.layout import Layout
+from hdfast.data.layout import Layout, margin
 from hdfast.data.sparse import SparseTable, row_keys
+from hdfast.data.states import States
+from hdfast.graphs.names import Variables
 
 
-class Rows(NamedTuple):
+class Observations(NamedTuple):
     """Codes for every variable of some states, in their order."""
 
     codes: list[AnyArray]
@@ -54,24 +58,59 @@ class Counts(NamedTuple):
         sparse = tuple(self.occupied(index).plus(other.occupied(index)) for index in rest)
         return Counts(self.layout, self.prefix(n_dense) + other.prefix(n_dense), sparse)
 
+    def margin(self, index: int, kept: Variables) -> Floats:
+        table = self.layout.tables[index]
+        if index < self.n_dense:
+            return margin(self.layout.view(self.dense, index), table.variables, kept)
+        shape = self.layout.states.shape(kept)
+        return self._occupied_margin(index, kept).dense(math.prod(shape)).reshape(shape)
 
-def count(layout: Layout, rows: Rows, n_dense: int | None, workers: int | None) -> Counts:
+    def _occupied_margin(self, index: int, kept: Variables) -> SparseTable:
+        table = self.layout.tables[index]
+        axes = [table.variables.index(variable) for variable in kept]
+        return self.occupied(index).margin(table.shape, axes)
+
+    def margins(self, layout: Layout, sources: list[tuple[int, Variables]]) -> "Counts":
+        """In another layout. Each source is the arguments of `margin` for one of its tables."""
+        largest = self.layout.sizes[self.n_dense - 1] if self.n_dense else 0
+        n_dense = bisect_right(layout.sizes, largest) if self.sparse else len(sources)
+        dense = [np.zeros(0), *(self.margin(*source).ravel() for source in sources[:n_dense])]
+        sparse = tuple(self._occupied_margin(*source) for source in sources[n_dense:])
+        return Counts(layout, np.concatenate(dense), sparse)
+
+
+def count(layout: Layout, rows: Observations, n_dense: int | None, workers: int | None) -> Counts:
     """With `n_dense=None`, tables are dense where the rows could fill a fair part of them."""
     states, codes = layout.states, rows.codes
     if n_dense is None:
         n_dense = layout.dense_prefix(len(codes[0]))
-    try:
+    with explaining_bad_codes(states, codes):
         counter = Counter(codes, states.cards, *layout.counting_plan)
         dense = counter.count(n_dense, rows.weights, workers)
-        sparse = []
-        for table in layout.tables[n_dense:]:
-            columns = [codes[states.position[variable]] for variable in table.variables]
-            sparse.append(
-                SparseTable.from_rows(row_keys(columns, table.shape, workers), rows.weights)
-            )
-    except BadCodeError:
-        for (name, labels), column in zip(states.items(), codes, strict=True):
-            if error := explain_bad_code(name, column, labels):
-                raise error from None
-        raise
-    return Counts(layout, dense, tuple(sparse))
+        sparse = tuple(
+            SparseTable.from_rows(cell_keys(layout, index, codes, workers), rows.weights)
+            for index in range(n_dense, len(layout.tables))
+        )
+    return Counts(layout, dense, sparse)
+
+
+def cell_keys(layout: Layout, index: int, codes: list[AnyArray], workers: int | None) -> AnyArray:
+    """Each row's position in one table."""
+    table, position = layout.tables[index], layout.states.position
+    return row_keys([codes[position[v]] for v in table.variables], table.shape, workers)
+
+
+class explaining_bad_codes:
+    """Names the column and row of a code that a kernel refuses."""
+
+    def __init__(self, states: States, codes: list[AnyArray]) -> None:
+        self.states, self.codes = states, codes
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: Any, *details: Any) -> None:
+        if kind is BadCodeError:
+            for (name, labels), column in zip(self.states.items(), self.codes, strict=True):
+                if error := explain_bad_code(name, column, labels):
+                    raise error from None

@@ -1,18 +1,21 @@
 """Rows of categorical data."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
+from datetime import date
 from typing import Any
 
 import numpy as np
 
 from hdfast._native.arrays import AnyArray, Floats
 from hdfast.data.column import RawColumn, code_type, codes_for, missing_code, own_labels
-from hdfast.data.counts import Rows, count
+from hdfast.data.counts import Observations, count
+from hdfast.data.decoding import read_columns
+from hdfast.data.foreign import aligned, by_labels
 from hdfast.data.layout import Layout
 from hdfast.data.limits import fits, quantity, too_large
 from hdfast.data.numbers import as_floats, indexed, require_counts
-from hdfast.data.sources import Source, is_matrix, matrix_source, named_source, read_columns
+from hdfast.data.sources import Source, source_of
 from hdfast.data.states import Labels, States, as_states
 from hdfast.graphs.names import Variable, Variables, distinct, listing, select
 
@@ -48,6 +51,7 @@ class Dataset:
     _states: States
     _codes: dict[Variable, AnyArray]
     _weights: Floats | None
+    _numbered: Container[Variable] = ()  # Read from NumPy integers, which may be codes.
 
     def __init__(
         self,
@@ -60,18 +64,17 @@ class Dataset:
     ) -> None:
         declared = as_states({} if states is None else states)
         names = None if columns is None else distinct(columns, "columns")
-        if is_matrix(table):
-            source = matrix_source(table, names or declared.variables or None)
-        elif isinstance(table, Dataset):
+        if isinstance(table, Dataset):
             source = Source(table.variables, table._raw)
             weights = table._weights if weights is None else weights
         else:
-            source = named_source(table)
+            source = source_of(table, names or declared.variables or None)
         names = source.names if names is None else names
         weights_name = "weights"
         if weights is not None and (isinstance(weights, str) or not hasattr(weights, "__len__")):
             names = tuple(name for name in names if name != weights)
             weights_name, weights = f"column {weights!r}", source.fetch((weights,))[0]
+        weights = aligned(weights, source.index, weights_name)
         if not names:
             raise ValueError("the data has no variables")
         kept = set(names)
@@ -82,10 +85,11 @@ class Dataset:
         raw = dict(zip(names, read_columns(source, names, workers), strict=True))
         self._states = States({v: declared.get(v) or own_labels(raw[v]) for v in names})
         self._codes = {v: codes_for(v, raw[v], labels) for v, labels in self._states.items()}
+        self._numbered = {v for v in names if raw[v].positional and v not in declared}
         self._weights = None if weights is None else _weights(weights, weights_name, len(self))
 
     @classmethod
-    def _trusted(cls, states: States, rows: Rows) -> "Dataset":
+    def _trusted(cls, states: States, rows: Observations) -> "Dataset":
         data = cls.__new__(cls)
         data._states, data._weights = states, rows.weights
         data._codes = dict(zip(states, rows.codes, strict=True))
@@ -94,8 +98,8 @@ class Dataset:
     @classmethod
     def from_counts(cls, dense_table: Any, states: Mapping[Variable, Any]) -> "Dataset":
         """One weighted row for each cell of a table, whose axes are the variables of `states`."""
-        declared = as_states(states)
-        counts = as_floats(dense_table, "the table of counts")
+        declared, name = as_states(states), "the table of counts"
+        counts = as_floats(by_labels(dense_table, declared, name), name)
         if not declared or counts.shape != declared.cards:
             raise ValueError(
                 f"the table of counts has shape {counts.shape}, but states gives {declared.cards}"
@@ -107,7 +111,7 @@ class Dataset:
                 math.prod(counts.shape[axis + 1 :])
             )
             codes.append(np.tile(cycle, math.prod(counts.shape[:axis])))
-        return cls._trusted(declared, Rows(codes, counts.ravel()))
+        return cls._trusted(declared, Observations(codes, counts.ravel()))
 
     @property
     def states(self) -> Mapping[Variable, Labels]:
@@ -136,27 +140,34 @@ class Dataset:
         chosen = select(variables, self._states)
         if not chosen:
             return np.array(self.total)
-        layout = Layout(States({v: self._states[v] for v in chosen}), [(chosen, 0)])
+        layout = Layout(self._states.among(chosen), [(chosen, 0)])
         if not fits(layout.cells, max_bytes):
             what = f"the table of {listing(chosen)}, with {quantity(layout.cells)} cells,"
             raise too_large(what, layout.cells, max_bytes, "Count fewer variables")
         if not len(self):
             return np.zeros(layout.tables[0].shape)
-        return layout.view(count(layout, self._rows_for(layout.states), 1, workers).dense, 0)
+        return layout.view(
+            count(layout, self._observations_for(layout.states), 1, workers).dense, 0
+        )
 
     def _raw(self, variable: Variable) -> RawColumn:
-        return RawColumn(self._codes[variable], self._states[variable], declared=True)
+        return RawColumn(
+            self._codes[variable],
+            self._states[variable],
+            declared=True,
+            positional=variable in self._numbered,
+        )
 
-    def _rows_for(self, states: States) -> Rows:
+    def _observations_for(self, states: States) -> Observations:
         if states is self._states:
-            return Rows(list(self._codes.values()), self._weights)
+            return Observations(list(self._codes.values()), self._weights)
         if not states.keys() <= self._codes.keys():
             Source(self.variables, self._raw).require(states.variables)
         codes = [
             self._codes[v] if labels == self._states[v] else codes_for(v, self._raw(v), labels)
             for v, labels in states.items()
         ]
-        return Rows(codes, self._weights)
+        return Observations(codes, self._weights)
 
     def _weights_column(self) -> dict[Variable, Floats]:
         name = "weight"
@@ -177,15 +188,16 @@ class Dataset:
         return pandas.DataFrame(columns | self._weights_column())
 
     def to_arrow(self) -> Any:
-        """As `to_pandas`, with dictionary columns. Names and mixed labels become text."""
+        """As `to_pandas`, with dictionary columns. Names and unusual labels become text."""
         import pyarrow
 
         columns = {}
         for name, labels in self._states.items():
             codes = self._codes[name]
             indices = pyarrow.array(codes.astype(np.int32), mask=codes == missing_code(len(labels)))
-            one_type = len({float if type(x) is int else type(x) for x in labels}) == 1
-            levels = pyarrow.array(labels if one_type else [str(label) for label in labels])
+            kinds = {float if type(label) is int else type(label) for label in labels}
+            native = len(kinds) == 1 and issubclass(kinds.pop(), str | bytes | float | bool | date)
+            levels = pyarrow.array(labels if native else list(map(str, labels)))
             columns[name] = pyarrow.DictionaryArray.from_arrays(indices, levels)
         columns |= self._weights_column()
         return pyarrow.table(list(columns.values()), names=[str(name) for name in columns])
@@ -195,13 +207,12 @@ class Dataset:
         return f"<Dataset of {len(self):,} rows{weight}: {listing(self._states)}>"
 
 
-def rows_for(data: Any, states: States, workers: int | None) -> Rows:
+def observations_for(data: Any, states: States, workers: int | None) -> Observations:
     """Anything that `Dataset` takes, as codes of `states`. Other columns are not read."""
     if not isinstance(data, Dataset):
-        source = matrix_source(data, states.variables) if is_matrix(data) else named_source(data)
-        raw = read_columns(source, states.variables, workers)
-        return Rows(list(map(codes_for, states, raw, states.values())), None)
-    return data._rows_for(states)
+        raw = read_columns(source_of(data, states.variables), states.variables, workers)
+        return Observations(list(map(codes_for, states, raw, states.values())), None)
+    return data._observations_for(states)
 
 
 def _weights(given: Any, name: str, rows: int) -> Floats:

@@ -2,10 +2,10 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 from itertools import accumulate, chain
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from hdfast.graphs.names import Variables
 # Up to this size, a dense table is cheaper than a list of occupied cells however few the rows.
 ALWAYS_DENSE_CELLS = 1 << 14
 DENSE_CELLS_PER_ROW = 8
+REMEMBERED_PLANS = 128
+
+Plan = TypeVar("Plan")
 
 
 class Table(NamedTuple):
@@ -47,6 +50,18 @@ class Layout:
         self.sizes = [table.cells for table in self.tables]
         self.offsets = [0, *accumulate(self.sizes)]
         self.cells = self.offsets[-1]
+        self._plans: dict[Hashable, Any] = {}
+
+    def remembered(self, key: Hashable, make: Callable[[], Plan]) -> Plan:
+        """`make()`, or what it gave before."""
+        if (plan := self._plans.get(key)) is None:
+            if len(self._plans) >= REMEMBERED_PLANS:
+                self._plans = {}
+            plan = self._plans[key] = make()
+        return plan
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_plans": {}}
 
     @cached_property
     def _addressable(self) -> int:
@@ -103,3 +118,14 @@ def margin(array: Floats, axes: Variables, kept: Variables) -> Floats:
     # Summing the last, contiguous axis is pairwise, and so accurate.
     moved = np.ascontiguousarray(array.transpose(first + rest))
     return np.asarray(moved.reshape(*(array.shape[axis] for axis in first), -1).sum(-1))
+
+
+def along(array: Floats, axes: Variables, new_axes: Variables) -> Floats:
+    """A view with its last axes rearranged. Any that are added or dropped have length 1."""
+    first = array.ndim - len(axes)
+    order = [first + axes.index(v) for v in new_axes if v in axes]
+    dropped = [axis for axis in range(first, array.ndim) if axis not in order]
+    shape = [array.shape[first + axes.index(v)] if v in axes else 1 for v in new_axes]
+    return array.transpose([*range(first), *order, *dropped]).reshape(
+        [*array.shape[:first], *shape]
+    )

@@ -54,6 +54,11 @@ def require_positive(values: Floats, naming: Naming) -> None:
         require((values > 0) & (values < np.inf), values, naming, "positive and finite")
 
 
+def require_probabilities(values: Floats, naming: Naming) -> None:
+    if values.size and not (values.min() >= 0 and values.max() < np.inf):
+        require((values >= 0) & (values < np.inf), values, naming, "a probability")
+
+
 def require_counts(values: AnyArray, naming: Naming) -> None:
     if values.size and not (values.min() >= 0 and values.max() <= LARGEST_COUNT):
         rule = f"finite, not negative and at most {LARGEST_COUNT:g}"

@@ -38,19 +38,24 @@ class SparseTable(NamedTuple):
         return self.from_rows(keys, np.concatenate([self.values, other.values]))
 
     def values_at(self, keys: AnyArray) -> Floats:
-        """Spread over increasing `keys`, which include this table's."""
-        values = np.zeros(len(keys))
-        values[np.searchsorted(keys, self.keys)] = self.values
+        if not len(self.keys):
+            return np.zeros(len(keys))
+        places = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
+        return np.where(self.keys[places] == keys, self.values[places], 0.0)
+
+    def dense(self, cells: int) -> Floats:
+        values = np.zeros(cells)
+        values[self.keys] = self.values
         return values
 
-    def margin(self, shape: Sequence[int], axes: Sequence[int]) -> Floats:
-        """The dense table over some of the axes."""
-        positions = np.zeros(len(self.keys), np.int64)
+    def margin(self, shape: Sequence[int], axes: Sequence[int]) -> "SparseTable":
+        """The table over some of the axes."""
+        kind = np.int64 if math.prod(shape[axis] for axis in axes) <= WORD_CELLS else object
+        keys = np.zeros(len(self.keys), kind)
         for axis in axes:
             codes = self.keys // math.prod(shape[axis + 1 :]) % shape[axis]
-            positions = positions * shape[axis] + codes.astype(np.int64)
-        kept = [shape[axis] for axis in axes]
-        return np.bincount(positions, self.values, math.prod(kept)).astype(np.float64).reshape(kept)
+            keys = keys * shape[axis] + codes.astype(kind)
+        return self.from_rows(keys, self.values)
 
 
 def run_starts(ordered: AnyArray) -> AnyArray:

@@ -1,13 +1,13 @@
 """The labels of each variable."""
 
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from hdfast._native.threads import whole_number
+from hdfast._native.arguments import whole_number
 from hdfast.graphs.names import FrozenDict, Variable, Variables, distinct, listing
 
 MOST_STATES = 65_535
@@ -33,9 +33,12 @@ class States(FrozenDict[Labels]):
     def shape(self, variables: Iterable[Variable]) -> tuple[int, ...]:
         return tuple([len(self[variable]) for variable in variables])
 
+    def among(self, variables: Iterable[Variable]) -> "States":
+        return States({variable: self[variable] for variable in variables})
+
     def code(self, variable: Variable, label: Any) -> int:
         labels = self[variable]
-        code = match_labels([label], labels)[0]
+        code = match_labels([label], labels)[0] if isinstance(label, Hashable) else None
         if code is None:
             raise ValueError(
                 f"{label!r} is not a state of {variable!r}; its states are {listing(labels)}"
@@ -113,18 +116,20 @@ def is_null(label: Any) -> bool:
     return label is None or (pandas is not None and label is pandas.NA) or bool(label != label)
 
 
-def match_labels(found: Sequence[Any], declared: Labels) -> list[int | None]:
+def match_labels(
+    found: Sequence[Any], declared: Labels, positional: bool = False
+) -> list[int | None]:
     """The code of each label among `declared`, or None.
 
     A label matches by value, and failing that by spelling, so that the text "1" is the state 1.
-    Integers are positions only where the states are all text and none of it spells a number.
+    With `positional`, integers are positions if the states are all text that spells no number.
     """
     by_value = {label: code for code, label in enumerate(declared)}
     codes = [by_value.get(label) for label in found]
     if None not in codes:
         return codes
     by_spelling = {str(label): code for code, label in enumerate(declared)}
-    positional = all(isinstance(label, str) and not _spells_number(label) for label in declared)
+    positional &= all(isinstance(label, str) and not _spells_number(label) for label in declared)
     for i, label in enumerate(map(plain, found)):
         if codes[i] is None and not is_null(label):
             is_position = positional and type(label) is int and 0 <= label < len(declared)

@@ -1,17 +1,18 @@
 """Chordal graphs."""
 
-from collections.abc import Iterable, Mapping, Sized
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import combinations
 from typing import Any
 
 from hdfast._native.chordal import Search
-from hdfast._native.threads import whole_number
+from hdfast.graphs import clique_picking, enumeration
+from hdfast.graphs.blocks import Blocks
 from hdfast.graphs.cycles import NotChordalError, chordless_cycle
 from hdfast.graphs.dag import Dag, as_dag
 from hdfast.graphs.elimination import eliminate
 from hdfast.graphs.formula import write_formula
-from hdfast.graphs.names import Variable, Variables, in_order, select
+from hdfast.graphs.names import Variable, Variables, in_order, select, state_count
 from hdfast.graphs.undirected import Undirected, from_complete_sets, is_networkx, read_undirected
 
 
@@ -71,7 +72,7 @@ class ChordalGraph:
         ChordalGraph('a:b:d + b:d:c')
         """
         graph = _undirected_cover(graph_or_dag)
-        cards = [2 if states is None else _state_count(states, v) for v in graph.variables]
+        cards = [2 if states is None else state_count(states, v) for v in graph.variables]
         if Search(graph.neighbours, []).first_immorality() is None:
             return cls(graph)
         families = eliminate(graph.neighbour_positions(), cards).families
@@ -117,6 +118,32 @@ class ChordalGraph:
             Search(self._graph.neighbours, [self._graph.position[v] for v in first])
         )
 
+    def moral_dags(self) -> Iterator[Dag]:
+        """Every moral DAG with these edges, lazily."""
+        return enumeration.moral_dags(self._graph)
+
+    def count_moral_dags(self) -> int:
+        """How many there are, in polynomial time.
+
+        >>> ChordalGraph("a:b:c + b:c:d").count_moral_dags()
+        10
+        """
+        return clique_picking.count_moral_dags(self._blocks)
+
+    def perfect_orderings(self) -> Iterator[tuple[Variables, ...]]:
+        """Every perfect order of the cliques, lazily."""
+        for ordering in enumeration.perfect_orderings(self._blocks):
+            yield tuple(self._cliques[j] for j in ordering)
+
+    def dimension(self, states: Mapping[Variable, Any]) -> int:
+        """The number of free probabilities in the graph's model."""
+        return self._dag.dimension(states)
+
+    @cached_property
+    def _blocks(self) -> Blocks:
+        holders = list(map(self._clique_holding, self._separators))
+        return Blocks(self._cliques, self._separators, holders)
+
     @cached_property
     def _dag(self) -> Dag:
         return self._dag_of(self._search)
@@ -127,10 +154,9 @@ class ChordalGraph:
         return Dag._trusted(parents, tuple(names[v] for v in search.order))
 
     def _unjoined_pair(self, variables: Variables) -> tuple[Variable, Variable] | None:
-        parents = self._dag._parent_sets
-        if not variables or len(set(variables) - parents[self._dag._last(variables)]) == 1:
+        if self._dag._is_complete(variables):
             return None
-        pairs = combinations(variables, 2)
+        parents, pairs = self._dag._parent_sets, combinations(variables, 2)
         return next((u, v) for u, v in pairs if u not in parents[v] and v not in parents[u])
 
     def _clique_holding(self, complete: Variables) -> int:
@@ -176,6 +202,14 @@ def as_chordal(graph: Any) -> ChordalGraph:
     return graph if isinstance(graph, ChordalGraph) else ChordalGraph(graph)
 
 
+def is_directed(graph: Any) -> bool:
+    return isinstance(graph, Dag | dict) or (is_networkx(graph) and graph.is_directed())
+
+
+def skeleton(moral_dag: Dag) -> ChordalGraph:
+    return _rebuild(moral_dag.perfect_ordering(), moral_dag.variables)
+
+
 def _rebuild(cliques: Iterable[Variables], variables: Variables) -> ChordalGraph:
     return ChordalGraph(from_complete_sets(list(cliques), variables))
 
@@ -183,16 +217,7 @@ def _rebuild(cliques: Iterable[Variables], variables: Variables) -> ChordalGraph
 def _undirected_cover(graph: Any) -> Undirected:
     if isinstance(graph, ChordalGraph):
         return graph._graph
-    if isinstance(graph, Dag | dict) or (is_networkx(graph) and graph.is_directed()):
+    if is_directed(graph):
         dag = as_dag(graph)
         return from_complete_sets([dag._family(v) for v in dag.variables], dag.variables)
     return read_undirected(graph)
-
-
-def _state_count(states: Mapping[Variable, Any], variable: Variable) -> int:
-    if variable not in states:
-        raise ValueError(f"states has no entry for {variable!r}")
-    given = states[variable]
-    return whole_number(
-        len(given) if isinstance(given, Sized) else given, f"states[{variable!r}]", 1
-    )

@@ -36,7 +36,7 @@ def chordless_cycle(neighbours: Sequence[Sequence[int]], visited: list[int]) -> 
     for seed in earlier:
         if seed not in unexplored:
             continue
-        component = _explore(neighbours, seed, unexplored.__contains__)
+        component = explore(neighbours, seed, unexplored.__contains__)
         unexplored.difference_update(component)
         touched = sorted(
             {u for v in component for u in neighbours[v] if u in rim}, key=rank.__getitem__
@@ -46,7 +46,7 @@ def chordless_cycle(neighbours: Sequence[Sequence[int]], visited: list[int]) -> 
         near = set(neighbours[source]) if touched else set()
         for target in touched:
             if target not in near:
-                came_from = _explore(neighbours, source, {*component, target}.__contains__)
+                came_from = explore(neighbours, source, {*component, target}.__contains__)
                 path = [target]
                 while path[-1] != source:
                     path.append(came_from[path[-1]])
@@ -54,7 +54,7 @@ def chordless_cycle(neighbours: Sequence[Sequence[int]], visited: list[int]) -> 
     raise AssertionError("the search failed on a chordal graph")
 
 
-def _explore(
+def explore(
     neighbours: Sequence[Sequence[int]], source: int, allowed: Callable[[int], bool]
 ) -> dict[int, int]:
     """Breadth first: the vertex before each on a shortest path from `source`."""

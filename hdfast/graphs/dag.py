@@ -1,11 +1,12 @@
 """Directed acyclic graphs."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, combinations, islice
 from typing import Any
 
-from hdfast.graphs.names import FrozenDict, Variable, Variables, distinct
+from hdfast.graphs.names import FrozenDict, Variable, Variables, distinct, state_count
 from hdfast.graphs.undirected import is_networkx
 
 
@@ -65,10 +66,86 @@ class Dag:
 
     @cached_property
     def _all_parents_joined(self) -> bool:
+        return all(map(self._is_complete, self._parent_sets.values()))
+
+    def immoralities(self) -> tuple[Variables, ...]:
+        """Each ``(a, child, b)`` with arrows from a and b to the child, and none between them."""
+        return tuple(self._immoralities())
+
+    def _immoralities(self) -> Iterator[Variables]:
         sets = self._parent_sets
-        return all(
-            len(sets[v] - sets[u]) == 1 for v in sets if sets[v] for u in [self._last(sets[v])]
+        for child, parents in () if self.is_moral else self._parents.items():
+            for a, b in combinations(parents, 2):
+                if a not in sets[b] and b not in sets[a]:
+                    yield a, child, b
+
+    def _require_moral(self, name: str) -> None:
+        for a, child, b in self._immoralities():
+            raise ValueError(
+                f"{name} must be moral, but has the immorality {a!r} -> {child!r} <- {b!r}: "
+                "those parents are not joined"
+            )
+
+    def perfect_ordering(self) -> tuple[Variables, ...]:
+        """The cliques of a moral DAG in a p-perfect order: each separator is a set of parents.
+
+        Each clique lists its separator first.
+
+        >>> Dag({"a": ["b"], "b": ["c"], "c": []}).perfect_ordering()
+        (('c', 'b'), ('b', 'a'))
+        """
+        return tuple(clique for _, clique in self._separators_and_cliques())
+
+    def _separators_and_cliques(self) -> list[tuple[Variables, Variables]]:
+        self._require_moral("the DAG")
+        found: list[tuple[Variables, list[Variable]]] = []
+        ending_in: dict[Variable, list[Variable]] = {}
+        for v in self._order:
+            parents = self._parents[v]
+            if parents and len(ending_in.get(self._last(parents), ())) == len(parents):
+                clique = ending_in.pop(self._last(parents))
+            else:
+                clique = sorted(parents, key=self._rank.__getitem__)
+                found.append((tuple(clique), clique))
+            clique.append(v)
+            ending_in[v] = clique
+        return [(separator, tuple(clique)) for separator, clique in found]
+
+    def pairings(self) -> tuple[tuple[Variables, Variables], ...]:
+        """Each ``(separator, clique)`` that some p-perfect order of a moral DAG pairs."""
+        ordering = self._separators_and_cliques()
+        separators = {separator for separator, _ in ordering}
+        pairs = []
+        for _, clique in ordering:
+            # From the end, for as long as variables have no parent outside the clique.
+            for size in reversed(range(len(clique))):
+                if len(self._parents[clique[size]]) > size:
+                    break
+                if clique[:size] in separators:
+                    pairs.append((clique[:size], clique))
+        return tuple(pairs)
+
+    def dimension(self, states: Mapping[Variable, Any]) -> int:
+        """The number of free probabilities in the DAG's model."""
+        cards = {v: state_count(states, v) for v in self._parents}
+        return sum(
+            (cards[v] - 1) * math.prod(map(cards.__getitem__, parents))
+            for v, parents in self._parents.items()
         )
+
+    def _is_complete(self, variables: Collection[Variable]) -> bool:
+        """In a moral DAG, whether all the variables are joined."""
+        if len(variables) < 2:
+            return True
+        return len(frozenset(variables) - self._parent_sets[self._last(variables)]) == 1
+
+    def _among(self, variables: Collection[Variable]) -> "Dag":
+        """The arrows between some of the variables."""
+        if len(variables) == len(self._parents):
+            return self
+        kept = set(variables).__contains__
+        parents = {v: tuple(filter(kept, self._parents[v])) for v in variables}
+        return Dag._trusted(parents, tuple(filter(kept, self._order)))
 
     @cached_property
     def _parent_sets(self) -> dict[Variable, frozenset[Variable]]:

@@ -17,6 +17,11 @@ def parse_formula(formula: str) -> list[tuple[str, ...]]:
         quoted, plain = match.groups()
         if quoted is None and not plain:
             raise _error(formula, match.end(), "a variable")
+        if quoted is None and not _brackets_pair(plain):
+            raise ValueError(
+                f"the formula cannot group terms, as at {plain.strip()!r}; write it like "
+                "'a:b + b:c', with backticks around an unusual name"
+            )
         terms[-1].append(plain.rstrip() if quoted is None else quoted.replace("``", "`"))
         at = match.end() + 1
         if at > len(formula):
@@ -26,6 +31,10 @@ def parse_formula(formula: str) -> list[tuple[str, ...]]:
         elif formula[at - 1] not in ":*":
             raise _error(formula, at - 1, "':' or '+'")
     return [tuple(term) for term in terms]
+
+
+def _brackets_pair(name: str) -> bool:
+    return name.count("(") == name.count(")")
 
 
 def _error(formula: str, at: int, expected: str) -> ValueError:
@@ -38,4 +47,5 @@ def write_formula(terms: Iterable[Variables]) -> str:
 
 
 def _quoted(name: str) -> str:
-    return name if _PLAIN_NAME.fullmatch(name) else "`" + name.replace("`", "``") + "`"
+    plain = _PLAIN_NAME.fullmatch(name) and _brackets_pair(name)
+    return name if plain else "`" + name.replace("`", "``") + "`"

@@ -1,8 +1,10 @@
 """Variables are any hashables. Nothing may depend on their hashes, which change from run to run."""
 
-from collections.abc import Hashable, Iterable, Set
+from collections.abc import Hashable, Iterable, Mapping, Set, Sized
 from itertools import islice
 from typing import Any, NoReturn, TypeAlias, TypeVar
+
+from hdfast._native.arguments import whole_number
 
 # Any hashable. `Hashable` itself would make `dict[str, ...]` arguments fail to type-check.
 Variable: TypeAlias = Any
@@ -72,7 +74,18 @@ def select(variables: Any, known: Any) -> Variables:
     return chosen
 
 
-def listing(items: Any, most: int = 12) -> str:
+def state_count(states: Mapping[Variable, Any], variable: Variable) -> int:
+    if not isinstance(states, Mapping):
+        raise TypeError(f"states must map variables to labels or their number, not {states!r}")
+    if variable not in states:
+        raise ValueError(f"states has no entry for {variable!r}")
+    given = states[variable]
+    return whole_number(
+        len(given) if isinstance(given, Sized) else given, f"states[{variable!r}]", 1
+    )
+
+
+def listing(items: Any, most: int = 12, empty: str = "none") -> str:
     """For messages: the first few items, and how many more there are."""
     shown = ", ".join(map(repr, islice(items, most)))
-    return f"{shown} and {len(items) - most:,} more" if len(items) > most else shown or "none"
+    return f"{shown} and {len(items) - most:,} more" if len(items) > most else shown or empty

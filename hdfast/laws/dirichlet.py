@@ -1,22 +1,30 @@
 """The classical Dirichlet law."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from hdfast._native.arguments import whole_number
 from hdfast._native.arrays import AnyArray, Floats
-from hdfast._native.threads import whole_number
+from hdfast.data.foreign import by_labels, index_labels, is_series
 from hdfast.data.limits import fits, too_large
 from hdfast.data.numbers import (
     LARGEST_COUNT,
     as_floats,
     as_numbers,
     indexed,
+    require,
     require_counts,
     require_exponents,
     require_positive,
+    require_probabilities,
 )
+from hdfast.graphs.names import distinct
+from hdfast.laws.density import Density, checked_density
 from hdfast.laws.rows import DirichletRows, log_moment, moment, multinomial_coefficient
+from hdfast.networks.joint import SUM_TOLERANCE
+from hdfast.networks.structure import label_order
 
 
 class Dirichlet:
@@ -25,7 +33,7 @@ class Dirichlet:
     Parameters
     ----------
     alpha : array of shape (k,)
-        Positive and finite.
+        Positive and finite. A pandas Series of counts is matched to it by label.
 
     Examples
     --------
@@ -43,6 +51,7 @@ class Dirichlet:
         require_positive(prior, indexed("alpha"))
         # Counts are kept apart from the prior, so that batches add up exactly.
         self._prior = prior
+        self._labels = distinct(index_labels(alpha.index), "alpha") if is_series(alpha) else None
         self._counts: Floats | None = None
         self._rows = DirichletRows(prior, np.array([[1, len(prior)]]))
 
@@ -50,8 +59,13 @@ class Dirichlet:
     def alpha(self) -> Floats:
         return np.broadcast_to(self._rows.alpha, len(self._prior))
 
+    def _in_order(self, values: Any, name: str) -> Any:
+        if not is_series(values):
+            return values
+        return by_labels(values, {"alpha": self._labels or tuple(range(len(self._prior)))}, name)
+
     def _vector(self, values: Any, name: str) -> AnyArray:
-        vector = as_numbers(values, name)
+        vector = as_numbers(self._in_order(values, name), name)
         if vector.shape != self._prior.shape:
             raise ValueError(f"{name} has shape {vector.shape}, but alpha has {self._prior.shape}")
         if vector.dtype == np.int64 and vector.flags.carray:
@@ -67,7 +81,7 @@ class Dirichlet:
         added = self._vector(counts, "counts")
         require_counts(added, indexed("counts"))
         posterior = Dirichlet.__new__(Dirichlet)
-        posterior._prior = self._prior
+        posterior._prior, posterior._labels = self._prior, self._labels
         posterior._counts = (
             added.astype(np.float64) if self._counts is None else self._counts + added
         )
@@ -99,6 +113,48 @@ class Dirichlet:
     def mean(self) -> Floats:
         return self._rows.mean()
 
+    def variance(self) -> Floats:
+        shares = self._rows.shares()
+        return shares.mean * (shares.complement / (shares.total + 1))
+
+    def mean_log(self) -> Floats:
+        """E log x."""
+        return self._rows.shares().mean_log()
+
+    @cached_property
+    def _density(self) -> Density:
+        return Density(self._rows)
+
+    def logpdf(self, x: Any, *, log: bool = False, workers: int | None = None) -> float | Floats:
+        """The log-density at a vector of probabilities, or at each row of an array of them.
+
+        With `log`, x holds their logs, as ``sample(log=True)`` gives.
+        """
+        points = as_numbers(self._in_order(x, "x"), "x").astype(np.float64, copy=False)
+        if self._prior.shape not in (points.shape, points.shape[1:]):
+            raise ValueError(f"x has shape {points.shape}, but alpha has {self._prior.shape}")
+        logs, sums = self._density.at(np.atleast_2d(points), log, workers)
+        if len(sums) and not 1 - SUM_TOLERANCE <= sums.min() <= sums.max() <= 1 + SUM_TOLERANCE:
+            if log:
+                require(points <= 0, points, indexed("x"), "the log of a probability")
+            else:
+                require_probabilities(points, indexed("x"))
+            sums = sums.reshape(points.shape[:-1])
+            require(abs(sums - 1) <= SUM_TOLERANCE, sums, indexed("the sum of x"), "1")
+        return checked_density(logs, points.ndim == 1)
+
+    def kl(self, other: "Dirichlet") -> float:
+        """The Kullback-Leibler divergence of `other` from this law: E log(this / other)."""
+        if not isinstance(other, Dirichlet):
+            raise TypeError(f"other must be a Dirichlet, not {type(other).__name__}")
+        if other.alpha.shape != self.alpha.shape:
+            raise ValueError(f"other has {len(other.alpha)} cells, and this has {len(self.alpha)}")
+        if self._labels and other._labels and self._labels != other._labels:
+            other = Dirichlet(
+                other.alpha[label_order("alpha", other._labels, self._labels, "other")]
+            )
+        return self._density.divergence_from(other._density)
+
     def sample(
         self,
         size: int | None = None,
@@ -120,6 +176,9 @@ class Dirichlet:
                 what = f"{size:,} draws of {len(self._prior):,} cells"
                 raise too_large(what, doubles, max_bytes, "Draw fewer at a time, with start=")
         return self._rows.sampler.sample(size, rng, start, log, out, workers)[0]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_density"}
 
     def __repr__(self) -> str:
         return f"Dirichlet({np.array2string(self._rows.alpha, separator=', ', threshold=20)})"

@@ -3,26 +3,40 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from hdfast._native.arguments import whole_number
 from hdfast._native.arrays import Floats
-from hdfast._native.threads import whole_number
 from hdfast.data.column import code_type
-from hdfast.data.counts import Rows
-from hdfast.data.dataset import rows_for
+from hdfast.data.counts import Observations
+from hdfast.data.dataset import observations_for
 from hdfast.data.layout import Layout
 from hdfast.data.limits import fits, quantity, too_large
+from hdfast.data.lookup import sum_of_tables
 from hdfast.data.numbers import as_floats, require_exponents
 from hdfast.data.states import Labels, States, match_labels
+from hdfast.graphs.chordal import skeleton
+from hdfast.graphs.comparison import require_same_skeleton
+from hdfast.graphs.dag import Dag
+from hdfast.graphs.family import DagFamily
 from hdfast.graphs.names import Variable, Variables, listing
+from hdfast.laws.density import Density
 from hdfast.laws.parameters import Parameters, check_ess
 from hdfast.laws.priors import base_prior
 from hdfast.laws.rows import SAMPLER_DOUBLES, DirichletRows
+from hdfast.laws.shares import Shares, variance
 from hdfast.networks.evaluate import Origin
 from hdfast.networks.network import Network
 from hdfast.networks.structure import Structure
+
+if TYPE_CHECKING:
+    from hdfast.laws.dag_dirichlet import DagDirichlet
+
+NO_CACHES = {"_drawn_rows": None, "_densities": None}
+# What a density or a closed form works with, in doubles for each cell.
+CLOSED_FORM_DOUBLES = 16
 
 
 class GraphicalLaw(ABC):
@@ -32,6 +46,7 @@ class GraphicalLaw(ABC):
     _states: States
     _parameters: Parameters
     _drawn_rows: DirichletRows | None = None
+    _densities: dict[str, Density] | None = None
 
     def _set_prior(
         self,
@@ -63,6 +78,14 @@ class GraphicalLaw(ABC):
     def _dag_rows(self) -> DirichletRows:
         """The parameters, laid out as `_structure` says."""
 
+    @abstractmethod
+    def to_dag(self, dag: Any) -> "DagDirichlet":
+        """The same law, with its parameters on another moral DAG."""
+
+    @abstractmethod
+    def _pinned_arrows(self) -> list[Variables]:
+        """The arrows that `to_dag` cannot reverse."""
+
     @property
     def states(self) -> Mapping[Variable, Labels]:
         return self._states
@@ -73,7 +96,7 @@ class GraphicalLaw(ABC):
 
     def _with(self, parameters: Parameters) -> Self:
         law = object.__new__(type(self))
-        law.__dict__ = self.__dict__ | {"_parameters": parameters, "_drawn_rows": None}
+        law.__dict__ = self.__dict__ | NO_CACHES | {"_parameters": parameters}
         return law
 
     def update(self, data: Any, *, workers: int | None = None) -> Self:
@@ -81,14 +104,16 @@ class GraphicalLaw(ABC):
 
         Columns and labels are matched by name. Other columns are ignored.
         """
-        return self._with(self._parameters.update(rows_for(data, self._states, workers), workers))
+        return self._with(
+            self._parameters.update(observations_for(data, self._states, workers), workers)
+        )
 
     def log_marginal_likelihood(
         self, data: Any, *, multinomial: bool = False, workers: int | None = None
     ) -> float:
         """The log probability of the rows in their order or, with `multinomial`, in any order."""
         return self._parameters.log_moment(
-            rows_for(data, self._states, workers), multinomial, workers
+            observations_for(data, self._states, workers), multinomial, workers
         )
 
     def log_moment(self, exponents: Mapping[Any, float], *, workers: int | None = None) -> float:
@@ -103,7 +128,9 @@ class GraphicalLaw(ABC):
         if weights.ndim != 1:
             raise TypeError("each exponent must be one number")
         require_exponents(weights, lambda at: f"the exponent of {cells[at[0]]!r}")
-        return self._parameters.log_moment(Rows(self._codes_of(cells), weights), False, workers)
+        return self._parameters.log_moment(
+            Observations(self._codes_of(cells), weights), False, workers
+        )
 
     def _codes_of(self, cells: list[Any]) -> list[Any]:
         states = self._states
@@ -124,6 +151,74 @@ class GraphicalLaw(ABC):
         """The network of mean conditional tables. Its joint is the mean of the joint."""
         self._require_room(3 * self._structure.layout.cells, max_bytes, "the mean")
         return Network._trusted(self._structure, self._rows().mean())
+
+    def cell_mean(self, cells: Any = None, *, max_bytes: float | None = None) -> Any:
+        """The exact mean of a cell's probability.
+
+        `cells` is a tuple with a label for each of `variables`, which gives a float; or data,
+        which gives a value for each row; or None, for an array with an axis for each variable.
+        """
+        return np.exp(self._over_cells(Shares.log_mean, cells, max_bytes))
+
+    def cell_variance(self, cells: Any = None, *, max_bytes: float | None = None) -> Any:
+        """The exact variance of a cell's probability. `cells` is as in `cell_mean`."""
+        log_mean = self._over_cells(Shares.log_mean, cells, max_bytes)
+        return variance(log_mean, self._over_cells(Shares.log_spread, cells, max_bytes))[()]
+
+    def cell_mean_log(self, cells: Any = None, *, max_bytes: float | None = None) -> Any:
+        """The exact mean of the log of a cell's probability. `cells` is as in `cell_mean`."""
+        return self._over_cells(Shares.mean_log, cells, max_bytes)
+
+    def _over_cells(
+        self, term: Callable[[Shares], Floats], cells: Any, max_bytes: float | None
+    ) -> Any:
+        parameters, layout = self._parameters, self._parameters.layout
+        if isinstance(cells, tuple) and not (cells and isinstance(cells[0], list | np.ndarray)):
+            return float(parameters.sums_by_row(term, self._codes_of([cells]), None)[0])
+        if cells is not None:
+            codes = observations_for(cells, self._states, None).codes
+            return parameters.sums_by_row(term, codes, None)
+        size = math.prod(self._states.cards)
+        if not fits(doubles := 4 * size + CLOSED_FORM_DOUBLES * layout.cells, max_bytes):
+            what = f"all {quantity(size)} cells"
+            raise too_large(what, doubles, max_bytes, "Name the cells that you need")
+        terms = term(parameters.rows().shares())
+        return sum_of_tables(layout, terms, self.variables, list(range(len(layout.tables))))
+
+    def kl(self, other: "GraphicalLaw", *, max_bytes: float | None = None) -> float:
+        """The Kullback-Leibler divergence of `other` from this law: E log(this / other).
+
+        The two need the same states, and some DAG for which both are Dirichlet.
+        """
+        if not isinstance(other, GraphicalLaw):
+            raise TypeError(f"other must be a law on a graph, not {type(other).__name__}")
+        mine, theirs = self._structure, other._structure
+        if mine.identity == theirs.identity:
+            return self._dag_density(max_bytes).divergence_from(other._dag_density(max_bytes))
+        if mine.dag != theirs.dag:
+            dag = _dag_for_both(self, other)
+            return self.to_dag(dag).kl(other.to_dag(dag), max_bytes=max_bytes)
+        density = self._dag_density(max_bytes)
+        alpha = other._rows().alpha[mine.positions_in(theirs, "the other law")]
+        return density.divergence_from(Density(DirichletRows(alpha, mine.layout.runs)))
+
+    def _dag_density(self, max_bytes: float | None) -> Density:
+        return self._density("rows", self._rows, max_bytes)
+
+    def _density(
+        self, name: str, rows: Callable[[], DirichletRows], max_bytes: float | None
+    ) -> Density:
+        densities = self._densities = self._densities or {}
+        if name not in densities:
+            doubles = CLOSED_FORM_DOUBLES * self._structure.layout.cells
+            self._require_room(doubles, max_bytes, "the density")
+            densities[name] = Density(rows())
+        return densities[name]
+
+    def _as_network(self, x: Any) -> Network:
+        if isinstance(x, Network):
+            return x
+        return Network.from_joint(self._structure.dag, self._states, x)
 
     def sample(
         self,
@@ -150,7 +245,7 @@ class GraphicalLaw(ABC):
         log : bool
             Give log probabilities, which stay finite where probabilities underflow.
         out : Network or array, optional
-            Earlier draws of the same size and model, to overwrite and return; or a float64 array
+            Earlier draws of this size, model and `log`, to overwrite and return; or a float64 array
             of shape ``(size, n_cells)`` for the result to live in.
         workers : int, optional
             Threads; by default, the usable cores.
@@ -165,11 +260,11 @@ class GraphicalLaw(ABC):
             what = "one draw" if size is None else f"{size:,} draws"
             self._require_room(copies * structure.layout.cells, max_bytes, what, size)
             rows = self._rows()
-        buffer = self._buffer_of(out, size) if isinstance(out, Network) else out
+        buffer = self._buffer_of(out, size, log) if isinstance(out, Network) else out
         values, key = rows.sampler.sample(size, rng, start, log, buffer, workers)
         origin = Origin(rows.sampler, key, start)
         if isinstance(out, Network):
-            out._log, out._origin = bool(log), origin
+            out._origin = origin
             return out
         return Network._trusted(structure, values, bool(log), origin)
 
@@ -178,15 +273,14 @@ class GraphicalLaw(ABC):
         """The number of probabilities in one draw."""
         return self._structure.layout.cells
 
-    def _buffer_of(self, out: Network, size: int | None) -> Floats:
+    def _buffer_of(self, out: Network, size: int | None, log: bool) -> Floats:
         mine, theirs = self._structure, out._structure
-        if theirs is not mine and (theirs.layout.tables, theirs.states) != (
-            mine.layout.tables,
-            mine.states,
-        ):
+        if theirs is not mine and theirs.identity != mine.identity:
             raise ValueError("out holds draws of another DAG or other states")
         if out.size != size:
             raise ValueError(f"out has size {out.size}, but size is {size}")
+        if out.log != bool(log):
+            raise ValueError(f"out was drawn with log={out.log}, and its slices would keep that")
         return out._values
 
     def _rows(self) -> DirichletRows:
@@ -216,4 +310,18 @@ class GraphicalLaw(ABC):
         return self._parameters.margin(index, kept)
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_drawn_rows": None}
+        return self.__dict__ | NO_CACHES
+
+
+def _dag_for_both(first: GraphicalLaw, second: GraphicalLaw) -> Dag:
+    dag, other = first._structure.dag, second._structure.dag
+    require_same_skeleton(dag, "this law", other, "the other")
+    dag._require_moral("to compare two DAGs, this law's")
+    other._require_moral("to compare two DAGs, the other law's")
+    try:
+        arrows = first._pinned_arrows() + second._pinned_arrows()
+        return DagFamily.with_arrows(skeleton(dag), arrows).first
+    except ValueError as error:
+        raise ValueError(
+            f"the divergence has no closed form, as the laws are Dirichlet for no one DAG: {error}"
+        ) from None

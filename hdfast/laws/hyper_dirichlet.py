@@ -1,21 +1,28 @@
 """The hyper-Dirichlet law."""
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from hdfast._native.arrays import Floats, Integers
 from hdfast._native.log_gamma import fold
+from hdfast.data.foreign import by_labels
 from hdfast.data.layout import Layout, margin
 from hdfast.data.numbers import as_floats
 from hdfast.data.states import States, as_states
 from hdfast.graphs.chordal import ChordalGraph, as_chordal
-from hdfast.graphs.names import Variable, listing, select
+from hdfast.graphs.comparison import require_same_skeleton
+from hdfast.graphs.dag import as_dag
+from hdfast.graphs.names import Variable, Variables, listing, select
+from hdfast.laws.dag_dirichlet import DagDirichlet
+from hdfast.laws.density import checked_density, density_of_networks
 from hdfast.laws.graphical import GraphicalLaw
+from hdfast.laws.parameters import Parameters
 from hdfast.laws.priors import check_table, first_difference
 from hdfast.laws.rows import DirichletRows
+from hdfast.networks.evaluate import LEAST_EXACT
 from hdfast.networks.network import Network
 from hdfast.networks.structure import Structure, cell_naming, wrong_shape
 
@@ -86,12 +93,69 @@ class HyperDirichlet(GraphicalLaw):
         index = self._cliques.layout.place[self.graph._clique_holding(chosen)]
         return self._margin(index, chosen, max_bytes)
 
+    def logpdf(
+        self, x: Any, *, workers: int | None = None, max_bytes: float | None = None
+    ) -> float | Floats:
+        """The log-density at a network, at each of a batch, or at a joint table.
+
+        The coordinates need no DAG: they are the marginal probabilities of every complete set of
+        variables, in the cells where none has its first state. The density is then the product
+        of the cliques' Dirichlet densities over that of the separators'.
+        """
+        parts = [
+            (sign, layout, self._density(name, partial(self._whole_tables, layout), max_bytes))
+            for name, sign, layout in self._cliques.whole_tables
+        ]
+        network, structure = self._as_network(x), self._structure
+
+        def at(block: Network) -> tuple[Floats, Floats]:
+            values = block._values_on(structure, "x", workers, max_bytes)
+            own = Network._trusted(structure, values, block.log)._with_gaps_filled()
+            margins = [own._margins(layout, workers, max_bytes) for _, layout, _ in parts]
+            with np.errstate(invalid="ignore"):
+                logs = sum(
+                    sign * density.at(points, block.log, workers)[0]
+                    for (sign, _, density), points in zip(parts, margins, strict=True)
+                )
+            return np.asarray(logs), margins[0]
+
+        logs = density_of_networks(network, self.n_cells, at, LEAST_EXACT)
+        return checked_density(logs, network.size is None)
+
+    def _whole_tables(self, layout: Layout) -> DirichletRows:
+        return self._margins(layout).rows()
+
+    def _margins(self, layout: Layout) -> Parameters:
+        place, holding = self._cliques.layout.place, self.graph._clique_holding
+        return self._parameters.margins(
+            layout, [place[holding(t.variables)] for t in layout.tables]
+        )
+
+    def to_dag(self, dag: Any) -> DagDirichlet:
+        """The same law, as a `DagDirichlet` on any moral DAG of the graph."""
+        target = as_dag(dag)
+        require_same_skeleton(self.graph.moral_dag(), "the law's graph", target, "the DAG")
+        target._require_moral("the DAG")
+        structure = Structure(target, self._states)
+        return DagDirichlet._trusted(structure, self._margins(structure.layout))
+
+    @property
+    def is_hyper_dirichlet(self) -> bool:
+        return True
+
+    def to_hyper_dirichlet(self) -> "HyperDirichlet":
+        return self
+
+    def _pinned_arrows(self) -> list[Variables]:
+        return []
+
     def _read_tables(self, tables: Any) -> list[Floats]:
         graph, states = self.graph, self._states
         keys = _key_of_each_clique(tables, graph, states)
         arrays = []
         for key, clique in zip(keys, graph.cliques, strict=True):
-            array, axes = as_floats(tables[key], f"tables[{key!r}]"), select(key, states)
+            name, axes = f"tables[{key!r}]", select(key, states)
+            array = as_floats(by_labels(tables[key], states.among(axes), name), name)
             if array.shape != states.shape(axes):
                 raise wrong_shape(key, array.shape, axes, states.shape(axes))
             check_table(array, cell_naming(key, axes, states), key)
@@ -134,6 +198,16 @@ class _Cliques:
     @cached_property
     def families(self) -> Structure:
         return Structure(self.graph.moral_dag(), self.layout.states)
+
+    @cached_property
+    def whole_tables(self) -> list[tuple[str, int, Layout]]:
+        """The cliques and any separators, each as one Dirichlet row, with their signs."""
+        sets = ("cliques", 1, self.graph.cliques), ("separators", -1, self.graph.separators)
+        return [
+            (name, sign, Layout(self.layout.states, [(axes, 0) for axes in members if axes]))
+            for name, sign, members in sets
+            if any(members)
+        ]
 
     @cached_property
     def steps_to_families(self) -> tuple[Integers, Integers]:

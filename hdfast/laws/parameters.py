@@ -1,17 +1,21 @@
 """The Dirichlet parameters of a graphical law: a prior, plus the counts seen since."""
 
 import math
+from collections.abc import Callable
+from fractions import Fraction
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from hdfast._native.arrays import Floats
-from hdfast.data.counts import Counts, Rows, count
+from hdfast._native.arrays import AnyArray, Floats
+from hdfast.data.counts import Counts, Observations, cell_keys, count
 from hdfast.data.layout import Layout, margin
+from hdfast.data.lookup import sums_by_row
 from hdfast.data.sparse import SparseTable, row_keys
-from hdfast.graphs.names import Variables
+from hdfast.graphs.names import Variables, listing
 from hdfast.laws.rows import DirichletRows, log_moment, moment, multinomial_coefficient
+from hdfast.laws.shares import Shares
 from hdfast.laws.sparse_moment import sparse_moment
 
 ESS_RANGE = 1e-300, 1e300
@@ -53,19 +57,19 @@ class Parameters:
         self._rows = n_tables, rows
         return rows
 
-    def _count(self, rows: Rows, workers: int | None) -> Counts:
+    def _count(self, data: Observations, workers: int | None) -> Counts:
         n_dense = None if isinstance(self.prior, float) else len(self.layout.tables)
-        return count(self.layout, rows, n_dense, workers)
+        return count(self.layout, data, n_dense, workers)
 
-    def update(self, rows: Rows, workers: int | None) -> "Parameters":
-        added = self._count(rows, workers)
+    def update(self, data: Observations, workers: int | None) -> "Parameters":
+        added = self._count(data, workers)
         return Parameters(
             self.layout, self.prior, added if self.counts is None else self.counts.plus(added)
         )
 
-    def log_moment(self, rows: Rows, multinomial: bool, workers: int | None) -> float:
-        """The rows' weights are the exponents."""
-        exponents = self._count(rows, workers)
+    def log_moment(self, data: Observations, multinomial: bool, workers: int | None) -> float:
+        """The observations' weights are the exponents."""
+        exponents = self._count(data, workers)
         n_dense = exponents.n_dense
         parts = [moment(self.rows(n_dense), exponents.dense, workers)] if n_dense else []
         constant = 0.0
@@ -77,28 +81,69 @@ class Parameters:
             parts.append(part)
             constant += correction
         if multinomial:
-            keys = row_keys(rows.codes, self.layout.states.cards, workers)
+            keys = row_keys(data.codes, self.layout.states.cards, workers)
             parts.append(
-                multinomial_coefficient(SparseTable.from_rows(keys, rows.weights).values, workers)
+                multinomial_coefficient(SparseTable.from_rows(keys, data.weights).values, workers)
             )
         return log_moment(parts, constant)
 
+    def prior_margin(self, index: int, kept: Variables) -> Floats:
+        layout = self.layout
+        if not isinstance(self.prior, float):
+            return margin(layout.view(self.prior, index), layout.tables[index].variables, kept)
+        shape = layout.states.shape(kept)
+        return np.full(shape, self.prior / math.prod(shape))
+
     def margin(self, index: int, kept: Variables) -> Floats:
         """The parameters of one table, summed over all but the `kept` variables."""
-        layout, counts, table = self.layout, self.counts, self.layout.tables[index]
-        if isinstance(self.prior, float):
-            shape = layout.states.shape(kept)
-            total = np.full(shape, self.prior / math.prod(shape))
-        else:
-            total = margin(layout.view(self.prior, index), table.variables, kept)
-        if counts is None:
-            return total
-        if index < counts.n_dense:
-            total += margin(layout.view(counts.dense, index), table.variables, kept)
-        else:
-            axes = [table.variables.index(variable) for variable in kept]
-            total += counts.occupied(index).margin(table.shape, axes)
+        total = self.prior_margin(index, kept)
+        if self.counts is not None:
+            total += self.counts.margin(index, kept)
         return total
+
+    def margins(self, layout: Layout, holders: list[int]) -> "Parameters":
+        """In another layout. Each holder has all its table's variables, bar constant ones."""
+        states, prior = layout.states, self.prior
+        sources = [
+            (holder, tuple(v for v in table.variables if len(states[v]) > 1))
+            for holder, table in zip(holders, layout.tables, strict=True)
+        ]
+        if not isinstance(prior, float):
+            prior = np.concatenate([self.prior_margin(*source).ravel() for source in sources])
+        counts = None if self.counts is None else self.counts.margins(layout, sources)
+        return Parameters(layout, prior, counts)
+
+    def sums_by_row(
+        self, term: Callable[[Shares], Floats], codes: list[AnyArray], workers: int | None
+    ) -> Floats:
+        """For each row of data, the sum of `term` over its cell in each table."""
+        layout = self.layout
+        even = isinstance(self.prior, float)
+        n_dense = layout.dense_prefix(len(codes[0])) if even else len(layout.tables)
+        terms = term(self.rows(n_dense).shares()) if n_dense else np.zeros(0)
+        sums = sums_by_row(layout, terms[None], codes, n_dense, workers)[0]
+        for index in range(n_dense, len(layout.tables)):
+            sums += term(self._shares_at(index, cell_keys(layout, index, codes, workers)))
+        return np.asarray(sums)
+
+    def _shares_at(self, index: int, keys: AnyArray) -> Shares:
+        """Of some cells of a table that is not stored."""
+        table = self.layout.tables[index]
+        cell_weight = Fraction(float(self.prior)) / table.cells
+        if cell_weight < ESS_RANGE[0]:
+            raise ValueError(
+                f"the prior weight of a cell of ({listing(table.variables)}) is below 1e-300; "
+                "log_moment and log_marginal_likelihood still work"
+            )
+        in_cell = in_row = np.zeros(len(keys))
+        if self.counts is not None:
+            seen = self.counts.occupied(index)
+            by_row = SparseTable.from_rows(seen.keys // table.width, seen.values)
+            in_cell, in_row = seen.values_at(keys), by_row.values_at(keys // table.width)
+        alpha = float(cell_weight) + in_cell
+        rest = float(cell_weight * (table.width - 1)) + (in_row - in_cell)
+        total = alpha + rest
+        return Shares(alpha, total, np.log(total), alpha / total, rest / total)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Parameters, (self.layout, self.prior, self.counts)

@@ -7,9 +7,10 @@ import numpy as np
 from hdfast._native.arrays import Floats
 from hdfast.data.layout import Layout
 from hdfast.data.numbers import Naming, require_positive
-from hdfast.data.states import States, match_labels
+from hdfast.data.states import States
 from hdfast.graphs.names import listing
 from hdfast.networks.network import Network
+from hdfast.networks.structure import label_order
 
 # Margins that must be equal may differ by this much of their size.
 MARGIN_TOLERANCE = 1e-9
@@ -36,7 +37,7 @@ def base_prior(layout: Layout, ess: float, base: Any, max_bytes: float | None) -
         raise TypeError(f"base must be a Network, not {type(base).__name__}")
     if base.size is not None or base.log:
         raise ValueError("base must be a single network of probabilities, not a batch or logs")
-    prior = ess * _with_states(base, layout.states)._margins(layout, max_bytes)
+    prior = ess * _with_states(base, layout.states)._margins(layout, None, max_bytes)
     if not prior.min() > 0:
         cell = int(prior.argmin())
         index = int(np.searchsorted(layout.offsets, cell, "right")) - 1
@@ -55,14 +56,7 @@ def _with_states(base: Network, states: States) -> Network:
     for variable, labels in states.items():
         if variable not in base.states:
             raise ValueError(f"base has no variable {variable!r}; it has {listing(base.states)}")
-        theirs = base.states[variable]
-        codes = match_labels(theirs, labels)
-        if None in codes or not len(set(codes)) == len(codes) == len(labels):
-            raise ValueError(
-                f"the states of {variable!r} are {listing(labels)}, but {listing(theirs)} in base"
-            )
-        if codes != list(range(len(codes))):
-            orders[variable] = np.argsort(np.array(codes))
+        orders[variable] = label_order(variable, base.states[variable], labels, "base")
     tables = {}
     for variable in base.variables:
         table = base.cpt(variable)

@@ -10,6 +10,7 @@ import numpy as np
 from hdfast._native.arrays import AnyArray, Floats, Integers
 from hdfast._native.draws import Sampler
 from hdfast._native.log_gamma import LogSum, log_rising_sum, precise_log_moment, row_sums
+from hdfast.laws.shares import Shares
 
 # A term is good to about 2e-16 of its size. Up to this much cancellation, the sum keeps 1e-12.
 TOLERATED_CANCELLATION = 1_000
@@ -41,6 +42,20 @@ class DirichletRows:
         if np.isfinite(self.totals).all():
             return self.alpha / self.spread(self.totals)
         return DirichletRows(self.alpha * 2.0**-64, self.runs).mean()
+
+    def capped_totals_and_logs(self) -> tuple[Floats, Floats]:
+        if np.isfinite(self.totals).all():
+            return self.totals, np.log(self.totals)
+        # Only a plain Dirichlet's one row can overflow.
+        scaled = row_sums(self.alpha * 2.0**-64, self.runs)
+        return np.full(1, np.finfo(np.float64).max), np.log(scaled) + 64 * math.log(2)
+
+    def shares(self) -> Shares:
+        mean = self.mean()
+        major = mean > 0.5
+        minor_sums = self.spread(row_sums(np.where(major, 0, mean), self.runs))
+        total, log_total = (self.spread(x) + 0 * mean for x in self.capped_totals_and_logs())
+        return Shares(self.alpha, total, log_total, mean, np.where(major, minor_sums, 1 - mean))
 
     def __reduce__(self) -> tuple[type["DirichletRows"], tuple[Floats, Integers]]:
         return DirichletRows, (self.alpha, self.runs)

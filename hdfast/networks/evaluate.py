@@ -10,8 +10,8 @@ from hdfast._native.programs import run_program
 from hdfast._native.threads import split
 from hdfast.networks.program import Program
 
-# Dividing by a sum above this loses only probabilities below 1e-200.
-SAFE_SUM = 1e-100
+# Dividing by a sum above SAFE_SUM loses only probabilities below LEAST_EXACT.
+SAFE_SUM, LEAST_EXACT = 1e-100, 1e-200
 REDONE_CELLS = 1 << 21
 
 
@@ -22,16 +22,19 @@ class Origin(NamedTuple):
     key: int
     start: int
     picks: AnyArray | None = None  # Offsets from `start`, if the batch was indexed.
+    conversions: tuple[Program, ...] = ()  # To other DAGs, since the draw.
 
     def logs(self, rows: AnyArray, values: Floats) -> Floats:
         """The logs of `values`, which are the batch's `rows`."""
         draws = rows if self.picks is None else self.picks[rows]
-        logs = np.empty_like(values)
+        logs = np.empty((len(rows), self.sampler.cells))
         breaks = [0, *(np.flatnonzero(np.diff(draws) != 1) + 1).tolist(), len(draws)]
         for first, end in zip(breaks, breaks[1:], strict=False):  # noqa: RUF007
             self.sampler.fill(self.key, self.start + int(draws[first]), True, logs[first:end], 1)
+        for program in self.conversions:
+            logs = run_program(program, logs, True, True, True, 1)[0]
         # Memory given as `out` may since have been filled with other draws.
-        if (abs(np.exp(logs) - values) > 1e-9).any():
+        if not (abs(np.exp(logs) - values) <= 1e-9).all():
             with np.errstate(divide="ignore"):
                 return np.log(values)
         return logs

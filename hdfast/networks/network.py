@@ -1,6 +1,7 @@
 """Bayesian networks: one set of conditional tables, or a batch of them."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,18 +9,17 @@ import numpy as np
 from hdfast._native.arrays import Floats
 from hdfast.data.layout import Layout
 from hdfast.data.limits import fits, quantity, too_large
-from hdfast.data.numbers import require
+from hdfast.data.numbers import indexed, require, require_probabilities
 from hdfast.data.states import Labels, as_states
+from hdfast.graphs.comparison import require_room_for
 from hdfast.graphs.dag import Dag, as_dag
 from hdfast.graphs.names import Variable, listing, select
-from hdfast.networks.evaluate import Origin, evaluate
+from hdfast.networks.evaluate import LEAST_EXACT, Origin, evaluate
+from hdfast.networks.joint import SUM_TOLERANCE, Joint, complete_dag, dag_of
 from hdfast.networks.plans import margins_program, query_program
 from hdfast.networks.program import Program
 from hdfast.networks.result import QueryResult
 from hdfast.networks.structure import Structure, cell_naming
-
-# Published networks give their probabilities to about seven digits.
-ROW_SUM_TOLERANCE = 1e-6
 
 
 class Network:
@@ -77,6 +77,22 @@ class Network:
         network._log, network._origin = log, origin
         return network
 
+    @classmethod
+    def from_joint(
+        cls, model: Any, states: Mapping[Variable, Any], joint: Any, *, tolerance: float = 1e-9
+    ) -> "Network":
+        """The network with this joint table, whose axes are any draws and then `states`.
+
+        `model` is a DAG, a chordal graph, or None for the complete DAG. The table must be Markov
+        to it, as `is_markov` judges; ``tolerance=1`` takes the nearest distribution that is.
+        A row that has probability 0 is made uniform.
+        """
+        table = Joint(as_states(states), joint)
+        dag = complete_dag(table.states) if model is None else dag_of(model)
+        rule = "the product of its conditional probabilities: the table is not Markov to the model"
+        require(table.fits(dag, tolerance), table.values, indexed("joint"), rule)
+        return cls(dag, table.states, table.conditional_tables(dag))
+
     @property
     def dag(self) -> Dag:
         return self._structure.dag
@@ -128,7 +144,9 @@ class Network:
         if both := [v for v in chosen if v in evidence]:
             raise ValueError(f"{listing(both)} cannot be both asked for and given")
         key = chosen, frozenset(evidence.items())
-        program = structure.plan(key, lambda: query_program(structure, chosen, evidence))
+        program = structure.layout.remembered(
+            key, lambda: query_program(structure, chosen, evidence)
+        )
         results = self._run(program, f"the query of {listing(chosen)}", workers, max_bytes)
         labelled = {v: states[v][code] for v, code in evidence.items()}
         if evidence and (impossible := np.isnan(results[..., 0])).any():
@@ -137,15 +155,77 @@ class Network:
         shaped = results.reshape(results.shape[:-1] + states.shape(chosen))
         return QueryResult(shaped, {v: states[v] for v in chosen}, labelled, self._log)
 
-    def _margins(self, layout: Layout, max_bytes: float | None) -> Floats:
+    def to_dag(
+        self, dag: Any, *, workers: int | None = None, max_bytes: float | None = None
+    ) -> "Network":
+        """The same distributions, as the conditional tables of another DAG.
+
+        That is any DAG which assumes no independence that this one does not: another moral DAG of
+        the same graph, say. A row that has probability 0 is made uniform.
+        """
+        return self._converted(dag_of(dag), workers, max_bytes)._with_gaps_filled()
+
+    def _with_gaps_filled(self) -> "Network":
+        layout, values = self._structure.layout, self._values
+        if values.size and np.isnan(values.min()):
+            widths = np.repeat([table.width for table in layout.tables], layout.sizes)
+            np.copyto(values, -np.log(widths) if self._log else 1 / widths, where=np.isnan(values))
+        return self
+
+    def _converted(self, dag: Dag, workers: int | None, max_bytes: float | None) -> "Network":
+        """A row that has probability 0 is NaN."""
+        mine = self._structure
+
+        def plan() -> tuple[Structure, Program]:
+            require_room_for(mine.dag, dag)
+            theirs = Structure(dag, mine.states)
+            return theirs, margins_program(mine, theirs.layout, conditional=True)
+
+        if dag.parents == mine.dag.parents:
+            return self
+        structure, program = mine.layout.remembered(tuple(dag.parents.items()), plan)
+        values, origin = self._run(program, "the new tables", workers, max_bytes), self._origin
+        if origin is not None:
+            origin = origin._replace(conversions=(*origin.conversions, program))
+        return Network._trusted(structure, values, self._log, origin)
+
+    def _values_on(
+        self, structure: Structure, name: str, workers: int | None, max_bytes: float | None
+    ) -> Floats:
+        """The flat vectors of these distributions on another DAG or order of labels."""
+        if structure.identity == self._structure.identity:
+            return self._values
+        converted = self._converted(structure.dag, workers, max_bytes)
+        if structure.identity == converted._structure.identity:
+            return converted._values
+        return converted._values.take(structure.positions_in(converted._structure, name), -1)
+
+    def _margins(self, layout: Layout, workers: int | None, max_bytes: float | None) -> Floats:
         """The joint probabilities of each table's variables, laid out as `layout` says."""
-        program = margins_program(self._structure, layout, conditional=False)
-        return self._run(program, "the margins of the network", None, max_bytes)
+        plan = partial(margins_program, self._structure, layout, conditional=False)
+        program = self._structure.layout.remembered(layout, plan)
+        return self._run(program, "the margins of the network", workers, max_bytes)
+
+    def _as_batch(self) -> "Network":
+        return Network._trusted(
+            self._structure, np.atleast_2d(self._values), self._log, self._origin
+        )
+
+    def _as_logs(self) -> "Network":
+        """A batch as logs, with any probabilities that underflowed drawn again."""
+        if self._log:
+            return self
+        with np.errstate(divide="ignore"):
+            logs = np.log(self._values)
+        if self._origin is not None and len(logs) and self._values.min() < LEAST_EXACT:
+            rows = np.flatnonzero(self._values.min(1) < LEAST_EXACT)
+            logs[rows] = self._origin.logs(rows, self._values[rows])
+        return Network._trusted(self._structure, logs, True)
 
     def _run(
         self, program: Program, what: str, workers: int | None, max_bytes: float | None
     ) -> Floats:
-        batch = self._values if self._values.ndim == 2 else self._values[None]
+        batch = np.atleast_2d(self._values)
         doubles = len(batch) * program.out_cells + program.slots
         if not fits(doubles, max_bytes):
             cells, slots = quantity(program.out_cells), quantity(program.slots)
@@ -190,9 +270,7 @@ class Network:
 
 
 def _check_rows(structure: Structure, variable: Variable, table: Floats) -> None:
-    require(
-        (table >= 0) & (table < np.inf), table, structure.cell_naming(variable), "a probability"
-    )
+    require_probabilities(table, structure.cell_naming(variable))
     row = cell_naming(variable, structure.dag.parents[variable], structure.states)
     sums = table.sum(-1, np.float64)
-    require(abs(sums - 1) <= ROW_SUM_TOLERANCE, sums, lambda at: f"the sum of {row(at)}", "1")
+    require(abs(sums - 1) <= SUM_TOLERANCE, sums, lambda at: f"the sum of {row(at)}", "1")

@@ -23,9 +23,8 @@ def margins_program(structure: Structure, layout: Layout, conditional: bool) -> 
     writer, dag = ProgramWriter(structure), structure.dag
     families = _family_margins(writer) if dag.is_moral else {}
     for table in layout.tables:
-        last = dag._last(table.variables)
-        if families and len(set(table.variables) - dag._parent_sets[last]) == 1:
-            margin = writer.multiply(families[last], ONE, table.variables)
+        if families and dag._is_complete(table.variables):
+            margin = writer.multiply(families[dag._last(table.variables)], ONE, table.variables)
         else:
             margin = _joint(writer, table.variables, {})
         writer.write(margin, table.width if conditional else table.cells)

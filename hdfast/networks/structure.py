@@ -1,16 +1,18 @@
 """What the networks on one DAG and one set of states have in common."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
+from functools import cached_property
 from typing import Any
 
-from hdfast._native.arrays import Floats
-from hdfast.data.layout import Layout
+import numpy as np
+
+from hdfast._native.arrays import Floats, Integers
+from hdfast.data.foreign import by_labels
+from hdfast.data.layout import Layout, along
 from hdfast.data.numbers import Naming, as_numbers
-from hdfast.data.states import States
+from hdfast.data.states import Labels, States, match_labels
 from hdfast.graphs.dag import Dag
 from hdfast.graphs.names import Variable, Variables, listing, select
-
-REMEMBERED_PLANS = 128
 
 
 class Structure:
@@ -22,7 +24,6 @@ class Structure:
         parents = dag.parents
         self.layout = Layout(states, [((*parents[v], v), len(parents[v])) for v in states])
         self.index = dict(zip(states, self.layout.place, strict=True))
-        self._plans: dict[Hashable, Any] = {}
 
     def table(self, values: Floats, variable: Variable) -> Floats:
         return self.layout.view(values, self.index_of(variable))
@@ -43,8 +44,9 @@ class Structure:
             raise ValueError(f"tables has no entry for {listing(lacking)}")
         arrays = []
         for variable in self.states:
-            array = as_numbers(tables[variable], f"tables[{variable!r}]")
-            table = self.layout.tables[self.index[variable]]
+            table, name = self.layout.tables[self.index[variable]], f"tables[{variable!r}]"
+            axes = self.states.among(table.variables)
+            array = as_numbers(by_labels(tables[variable], axes, name), name)
             if table.shape not in (array.shape, array.shape[batches:]):
                 raise wrong_shape(variable, array.shape, table.variables, table.shape)
             arrays.append(array)
@@ -53,16 +55,46 @@ class Structure:
     def cell_naming(self, variable: Variable) -> Naming:
         return cell_naming(variable, self.dag._family(variable), self.states)
 
-    def plan(self, key: Hashable, make: Callable[[], Any]) -> Any:
-        """`make()`, remembered."""
-        if (plan := self._plans.get(key)) is None:
-            if len(self._plans) >= REMEMBERED_PLANS:
-                self._plans = {}
-            plan = self._plans[key] = make()
-        return plan
+    @cached_property
+    def identity(self) -> Hashable:
+        """Equal for two structures iff their flat vectors mean the same."""
+        return Identity((tuple(self.layout.tables), tuple(self.states.items())))
+
+    def positions_in(self, other: "Structure", name: str) -> Integers:
+        """Where each cell lies in the flat vector of the same DAG, listed in another order."""
+        orders = {v: label_order(v, other.states[v], mine, name) for v, mine in self.states.items()}
+        theirs, tables = np.arange(other.layout.cells, dtype=np.float64), []
+        for variable in self.states:
+            family = self.dag._family(variable)
+            table = along(other.table(theirs, variable), other.dag._family(variable), family)
+            tables.append(table[np.ix_(*map(orders.__getitem__, family))])
+        return self.layout.flatten(tables).astype(np.int64)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Structure, (self.dag, self.states)
+
+
+class Identity:
+    """A value with its hash computed once."""
+
+    def __init__(self, value: Hashable) -> None:
+        self.value, self.hash = value, hash(value)
+
+    def __hash__(self) -> int:
+        return self.hash
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Identity) and self.value == other.value)
+
+
+def label_order(variable: Variable, theirs: Labels, mine: Labels, name: str) -> Integers:
+    """Where each of `mine` is in `theirs`, which `name` has."""
+    codes = match_labels(theirs, mine)
+    if None in codes or not len(set(codes)) == len(codes) == len(mine):
+        raise ValueError(
+            f"the states of {variable!r} are {listing(mine)}, but {listing(theirs)} in {name}"
+        )
+    return np.argsort(np.array(codes))
 
 
 def wrong_shape(

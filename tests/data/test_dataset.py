@@ -111,7 +111,6 @@ def test_an_undeclared_label_is_named(column, states, shown):
 @pytest.mark.parametrize(
     ("column", "states", "counts"),
     [
-        ([1, 1, 0], ["no", "yes"], [1, 2]),
         ([1, 1, 2], [2, 1], [1, 2]),
         ([1, 1, 2], ["2", "1"], [1, 2]),
         (["1", "1", "0"], 2, [1, 2]),
@@ -122,9 +121,49 @@ def test_an_undeclared_label_is_named(column, states, shown):
         ([10**12, -5, 10**12], None, [1, 2]),
     ],
 )
-def test_integers_are_labels_where_they_can_be_and_else_positions(column, states, counts):
+def test_integers_are_labels(column, states, counts):
     for form in (column, np.array(column)):
         assert hd.Dataset({"x": form}, states and {"x": states}).counts("x").tolist() == counts
+
+
+def test_only_numpy_integers_can_be_codes():
+    law, codes = hd.HyperDirichlet("x", {"x": ["yes", "no"]}, ess=2), np.array([1, 1, 0])
+    for data in {"x": codes}, codes[:, None], hd.Dataset({"x": codes}):
+        assert law.update(data).table("x").tolist() == [2, 3]
+    for column in [1, 1, 0], pd.Series(codes), pd.Categorical(codes), pa.array(codes):
+        with pytest.raises(ValueError, match="has 1 in row 0"):
+            law.update({"x": column})
+    for label in 1, ["yes"]:
+        with pytest.raises(ValueError, match="is not a state of 'x'"):
+            law._states.code("x", label)
+
+
+def test_pandas_rows_are_matched_by_their_index():
+    frame, weights = pd.DataFrame({"a": ["x", "y", "z"]}), pd.Series([100, 10, 1])
+    assert hd.Dataset(frame[::-1], weights=weights).counts("a").tolist() == [100, 10, 1]
+    data = hd.Dataset({"a": frame["a"][::-1], "n": weights}, weights="n")
+    assert data.counts("a").tolist() == [100, 10, 1]
+    with pytest.raises(ValueError, match="another pandas index"):
+        hd.Dataset(frame.set_axis([5, 6, 7]), weights=weights)
+
+
+def test_pandas_tables_are_matched_by_their_labels():
+    frame = pd.DataFrame({"a": ["no"] * 9 + ["yes"] * 3, "b": ["u", "v", "v"] * 4})
+    states, expected = {"a": ["yes", "no"], "b": ["v", "u"]}, [[2, 1], [6, 3]]
+    crossed = pd.crosstab(frame["b"], frame["a"])
+    for table in crossed, crossed.T, frame.value_counts(), pd.DataFrame(expected):
+        assert hd.Dataset.from_counts(table, states).counts(["a", "b"]).tolist() == expected
+        law = hd.HyperDirichlet("a:b", states, tables={("a", "b"): table})
+        assert law.table(["a", "b"]).tolist() == expected
+    with pytest.raises(ValueError, match="has the label 'no' where 'a' has 0, 1"):
+        hd.Dataset.from_counts(crossed, states | {"a": 2})
+    prior = hd.Dirichlet(pd.Series({"yes": 1, "maybe": 1, "no": 1}))
+    assert prior.update(frame["a"].value_counts()).alpha.tolist() == [4, 1, 10]
+
+
+def test_intervals_reach_arrow_as_text():
+    table = hd.Dataset({"a": pd.cut([1, 9], [0, 5, 10])}).to_arrow()
+    assert table["a"].to_pylist() == ["(0, 5]", "(5, 10]"]
 
 
 def test_a_label_that_first_appears_late_is_found():

@@ -254,9 +254,10 @@ def test_out_is_filled_and_returned():
     law = LAWS["small graph"]()
     draws, buffer = law.sample(4, rng=0), np.empty((4, law.n_cells))
     posterior = law.update({"a": [0], "b": [1], "c": [2]})
-    assert posterior.sample(4, rng=1, log=True, out=draws) is draws
-    assert draws.log
-    assert np.array_equal(flat(draws), flat(posterior.sample(4, rng=1, log=True)))
+    assert posterior.sample(4, rng=1, out=draws) is draws
+    assert np.array_equal(flat(draws), flat(posterior.sample(4, rng=1)))
+    with pytest.raises(ValueError, match="out was drawn with log=False"):
+        law.sample(4, log=True, out=draws)
     assert np.shares_memory(law.sample(4, out=buffer).cpt("b"), buffer)
     with pytest.raises(ValueError, match="out has size 4, but size is 5"):
         law.sample(5, out=draws)

@@ -1,0 +1,109 @@
+/* Dirichlet log-densities, as a constant plus terms that vanish at the mean m = a / A:
+       sum (a - 1) log(x / m) - A (x - m).
+   The second part sums to 0, and makes each term of second order in x - m, so that nothing cancels
+   at large a (Loader 2000). Error bound: tests/laws/test_density.py. */
+
+#define HALF_LOG_2PI 0.9189385332046728
+
+/* B_2k / 2k, highest first. */
+static const double DIGAMMA_TAIL[] = {43867.0 / 14364, -3617.0 / 8160, 1.0 / 12,
+                                      -691.0 / 32760,  1.0 / 132,      -1.0 / 240,
+                                      1.0 / 252,       -1.0 / 120,     1.0 / 12};
+
+static void stirling_rests(const double *shapes, const double *logs, size_t count,
+                           double *log_gamma_rests, double *digamma_rests) {
+    for (size_t i = 0; i < count; i += LANES) {
+        size_t lanes = smaller(LANES, count - i);
+        f64v a = (f64v)load_first(shapes + i, lanes), log_a = (f64v)load_first(logs + i, lanes);
+        mask small = less(a, splat(STIRLING_FROM));
+        raised r = raise_for_stirling(a);
+        f64v z = a + r.shift, log_z = choose(small, logarithm(z), log_a);
+        f64v over_z = 1 / minimum(z, splat(1e100)), square = over_z * over_z;
+        f64v log_product = log_ratio(r.product, splat(0x1p64), r.product - 0x1p64);
+        f64v raising = z * log_z - STIRLING_FROM - log_product - a * log_a;
+        f64v rest = HALF_LOG_2PI - 0.5 * log_z + over_z * POLYNOMIAL(square, STIRLING_TAIL);
+        store_first(log_gamma_rests + i, rest + choose(small, raising, splat(0)), lanes);
+
+        /* The sum of 1 / (a + k) for k = 1 .. 8, in pairs about the middle. */
+        f64v middle = minimum(a, splat(STIRLING_FROM)) + 4.5, m2 = middle * middle;
+        f64v steps = 2 * middle *
+                     (1 / (m2 - 0.25) + 1 / (m2 - 2.25) + 1 / (m2 - 6.25) + 1 / (m2 - 12.25));
+        rest = 0.5 / z - square * POLYNOMIAL(square, DIGAMMA_TAIL);
+        store_first(digamma_rests + i, rest + choose(small, log_z - log_a - steps, splat(0)), lanes);
+    }
+}
+
+/* With s = (x - m) / (x + m), log(x / m) = 2 atanh s. */
+typedef struct {
+    f64v s, tail, log; /* The tail is (2 atanh s - 2s) / s, and is right only near the mean. */
+    mask far;
+} over_mean;
+
+/* One division, for y = A x and a that are far from underflow. */
+INLINE over_mean directly(f64v y, f64v a, f64v gap) {
+    f64v k = align_exponent(y, &a);
+    mask far = differs(k, splat(0));
+    f64v s = choose(far, y - a, gap) / (y + a), tail = s * s * atanh_tail(s * s);
+    return (over_mean){s, tail, mul_add(k, splat(LN2), s * (2 + tail)), far};
+}
+
+INLINE over_mean from_log(f64v y, f64v a, f64v gap, f64v log) {
+    f64v s = gap / (y + a);
+    return (over_mean){s, s * s * atanh_tail(s * s), log, ~less(s * s, splat(0.04))};
+}
+
+typedef enum { DIRECT, CAREFUL, LOGS } density_path;
+
+/* The terms of n cells from `first` on. `x` holds their values, and gets probabilities.
+   False if a value was too small for the direct path. */
+INLINE bool density_terms(const hd_density *d, size_t first, size_t n, density_path path,
+                          double *restrict terms, double *restrict x) {
+    const double *alpha = d->alpha + first, *totals = d->scaled_totals + first;
+    f64v scale = splat(path == DIRECT ? 1 : d->scale), unscale = 1 / scale, least = splat(1);
+    FOR_VECTORS(i, n) {
+        f64v value = load(x + i), p = path == LOGS ? exponential(value) : value;
+        f64v shape = load(alpha + i), a = shape * scale, total = load(totals + i);
+        f64v y = total * p, gap = (y - a) + product_error(total, p, y);
+        over_mean r;
+        if (path == DIRECT) r = directly(y, a, gap), least = minimum(least, minimum(y, a));
+        else {
+            f64v log_p = path == LOGS ? value : log_or_minus_infinity(p);
+            r = from_log(y, a, gap, log_p - load(d->log_means + first + i));
+            store(x + i, choose(less(p, splat(0)), splat(NAN), p));
+        }
+        f64v far = (shape - 1) * scale * r.log, near = r.s * (a * r.tail - gap) - scale * r.log;
+        if (path != DIRECT) far = choose(differs(shape, splat(1)), far, splat(0));
+        store(terms + i, choose(r.far, far - gap, near) * unscale);
+    }
+    return d->scale == 1 && mask_bits(less(splat(1e-290), least)) == ALL_LANES;
+}
+
+static void add_row_sums(const double *values, size_t rows, size_t width, double *sums) {
+    if (width <= 16) {
+        double part[HD_DENSITY_CELLS];
+        row_sums(values, (hd_run){(int64_t)rows, (int64_t)width}, part);
+        for (size_t row = 0; row < rows; row++) sums[row] += part[row];
+    } else /* Uncompensated, which keeps an infinite term. */
+        for (size_t row = 0; row < rows; row++)
+            sums[row] += reduce_wide_row(values + row * width, width, false);
+}
+
+static void log_density_terms(const hd_density *d, const double *points, size_t n_points,
+                              bool are_logs, double *term_sums, double *probability_sums) {
+    _Alignas(64) double terms[HD_DENSITY_CELLS + STRIDE], x[HD_DENSITY_CELLS + STRIDE];
+    size_t together = d->cells < HD_DENSITY_CELLS ? HD_DENSITY_CELLS / d->cells : 1;
+    for (size_t point = 0; point < n_points; point += together) {
+        size_t rows = smaller(together, n_points - point);
+        for (size_t first = 0; first < d->cells; first += HD_DENSITY_CELLS) {
+            size_t width = smaller(HD_DENSITY_CELLS, d->cells - first);
+            size_t n = rows * width;
+            memcpy(x, points + point * d->cells + first, n * sizeof *x);
+            for (size_t i = 0; i < STRIDE; i++) x[n + i] = 0.5;
+            if (are_logs) density_terms(d, first, n, LOGS, terms, x);
+            else if (!density_terms(d, first, n, DIRECT, terms, x))
+                density_terms(d, first, n, CAREFUL, terms, x);
+            add_row_sums(terms, rows, width, term_sums + point);
+            add_row_sums(x, rows, width, probability_sums + point);
+        }
+    }
+}

@@ -1,0 +1,16 @@
+"""The check that every count, size and index argument gets."""
+
+import operator
+from typing import Any
+
+
+def whole_number(value: Any, name: str, least: int) -> int:
+    """`value` as an int, or an error that names the argument."""
+    if type(value) is int and value >= least:
+        return value
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    number = operator.index(value)
+    if number < least:
+        raise ValueError(f"{name} is {number}, and must be at least {least}")
+    return number

@@ -1,0 +1,62 @@
+"""How two DAGs on the same variables relate."""
+
+from collections.abc import Mapping, Set
+
+from hdfast.graphs.dag import Dag
+from hdfast.graphs.names import Variable, listing
+
+
+def require_same_variables(a: Dag, a_name: str, b: Dag, b_name: str) -> None:
+    for dag, name, other, other_name in (a, a_name, b, b_name), (b, b_name, a, a_name):
+        if extra := [v for v in dag.parents if v not in other.parents]:
+            raise ValueError(f"{name} has the variable {listing(extra)}, and {other_name} does not")
+
+
+def require_same_skeleton(a: Dag, a_name: str, b: Dag, b_name: str) -> None:
+    require_same_variables(a, a_name, b, b_name)
+    for dag, name, other, other_name in (a, a_name, b, b_name), (b, b_name, a, a_name):
+        theirs = other._parent_sets
+        for v, parents in dag.parents.items():
+            for u in parents:
+                if u not in theirs[v] and v not in theirs[u]:
+                    raise ValueError(
+                        f"{name} joins {u!r} and {v!r}, and {other_name} does not: "
+                        "they must have the same skeleton"
+                    )
+
+
+def require_room_for(source: Dag, target: Dag) -> None:
+    """Raises unless every distribution that is Markov to `source` is Markov to `target`."""
+    require_same_variables(source, "the network", target, "the DAG")
+    if target == source or (
+        target.is_moral and all(target._is_complete(source._family(v)) for v in source.parents)
+    ):
+        return
+    import networkx
+
+    graph, earlier = source.to_networkx(), set[Variable]()
+    for v in target.topological_order:
+        parents = set(target.parents[v])
+        if not networkx.is_d_separator(graph, {v}, earlier - parents, parents):
+            raise ValueError(
+                f"the DAG makes {v!r} independent of earlier variables given its parents "
+                f"({listing(target.parents[v])}), and the network's DAG does not"
+            )
+        earlier.add(v)
+
+
+def free_variables(dag: Dag, fixed: Mapping[Variable, Set[Variable]]) -> list[Variable]:
+    """The variables of a moral DAG into whose descendants only `fixed` arrows point.
+
+    `fixed` has the parents that each variable keeps throughout a family. A variable's descendants
+    are its subtree, where each variable hangs from its last parent.
+    """
+    rank = dag._rank
+    # The earliest tail of a reversible arrow into the subtree.
+    earliest = dict(rank)
+    for v in reversed(dag.topological_order):
+        if parents := dag._parent_sets[v]:
+            earliest[v] = min([earliest[v], *map(rank.__getitem__, parents - fixed[v])])
+            last = dag._last(parents)
+            earliest[last] = min(earliest[last], earliest[v])
+    return [v for v in dag.parents if earliest[v] == rank[v]]

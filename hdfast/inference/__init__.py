@@ -1,0 +1,1 @@
+"""Questions that one conjugate law does not answer."""

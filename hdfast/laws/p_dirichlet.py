@@ -1,0 +1,147 @@
+"""The P-Dirichlet law."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from hdfast._native.arrays import Floats
+from hdfast.data.foreign import by_labels
+from hdfast.data.layout import along, margin
+from hdfast.data.numbers import as_floats, indexed, require_positive
+from hdfast.data.states import States, as_states
+from hdfast.graphs.comparison import free_variables
+from hdfast.graphs.family import DagFamily, as_family
+from hdfast.graphs.names import Variable, Variables, listing, select
+from hdfast.laws.dag_dirichlet import DagDirichlet
+from hdfast.networks.network import Network
+
+
+class PDirichlet(DagDirichlet):
+    """A law whose conditional tables have independent Dirichlet rows in every DAG of a family.
+
+    It is a `DagDirichlet` on ``family.first``, and its posteriors stay P-Dirichlet.
+
+    Parameters
+    ----------
+    family : DagFamily, or a list of DAGs
+    states : mapping
+        Each variable's labels, or their number. Its order is that of `variables`.
+    tables : mapping, optional
+        Each variable's parameters in ``family.first``, with axes ``(*parents, variable)``. For
+        any variable that is not free, its rows' weights must be a margin of its last parent's
+        table. `from_free_parameters` sees to that.
+    ess, base : optional
+        Instead of `tables`, a hyper-Dirichlet prior, which is P-Dirichlet for every family.
+
+    References
+    ----------
+    Massam and Wesołowski (2016), Annals of Statistics 44, 1010-1037.
+    """
+
+    def __init__(
+        self,
+        family: Any,
+        states: Mapping[Variable, Any],
+        *,
+        tables: Mapping[Variable, Any] | None = None,
+        ess: float | None = None,
+        base: Network | None = None,
+        max_bytes: float | None = None,
+    ) -> None:
+        self._family = as_family(family)
+        super().__init__(
+            self._family.first, states, ess=ess, base=base, tables=tables, max_bytes=max_bytes
+        )
+        if obstacle := self._ties().obstacle(self._family._fixed):
+            raise ValueError(
+                f"the tables are not Dirichlet for every DAG in the family. {obstacle}"
+            )
+
+    @classmethod
+    def from_free_parameters(
+        cls,
+        family: Any,
+        states: Mapping[Variable, Any],
+        *,
+        weights: Mapping[Variable, Any],
+        mean: Network | Mapping[Variable, Any] | None = None,
+        max_bytes: float | None = None,
+    ) -> "PDirichlet":
+        """Any P-Dirichlet law, from its mean and the weights that the family leaves free.
+
+        Parameters
+        ----------
+        weights : mapping
+            For each root of ``family.first``, its total weight. For any other of
+            ``family.free_variables``, the weight of each of its rows: a number, or an array with
+            an axis for each parent. One that is left out is tied, as in a hyper-Dirichlet law.
+        mean : Network or mapping, optional
+            A positive distribution that is Markov to the graph, or its conditional tables in
+            ``family.first``. By default, uniform.
+
+        Examples
+        --------
+        >>> family = DagFamily.with_arrows("a:b + b:c", [("b", "c")])
+        >>> states = {"a": 2, "b": 2, "c": 2}
+        >>> law = PDirichlet.from_free_parameters(family, states, weights={"a": 8, "c": [1, 50]})
+        >>> law.table("c")
+        array([[ 0.5,  0.5],
+               [25. , 25. ]])
+        """
+        family, declared = as_family(family), as_states(states)
+        dag, even = family.first, DagDirichlet(family.first, declared)
+        if mean is None:
+            mean = even.mean(max_bytes=max_bytes)
+        elif not isinstance(mean, Network):
+            mean = Network(dag, declared, mean)
+        if mean.size is not None or mean.log:
+            raise ValueError("mean must be a single network of probabilities, not a batch or logs")
+        shares = mean._values_on(even._structure, "mean", None, max_bytes)
+        varying = dag._among([v for v, labels in declared.items() if len(labels) > 1])
+        _check_weighted(weights, declared, free_variables(varying, family._fixed))
+
+        tables: dict[Variable, Floats] = {}
+        for v in dag.topological_order:
+            parents, table = dag.parents[v], even._structure.table(shares, v)
+            if not table.min() > 0:
+                raise ValueError(f"mean must be positive, but its table of {v!r} has a 0")
+            if v in weights:
+                totals = _row_weights(weights[v], f"weights[{v!r}]", parents, declared)
+            elif tied_to := varying.parents.get(v):
+                last = varying._last(tied_to)
+                totals = along(margin(tables[last], dag._family(last), tied_to), tied_to, parents)
+            elif v in varying.parents:
+                raise ValueError(f"weights needs an entry for the root {v!r}")
+            else:
+                totals = np.ones(())
+            tables[v] = totals[..., None] * (table / table.sum(-1, keepdims=True))
+        return cls(family, declared, tables=tables)
+
+    @property
+    def family(self) -> DagFamily:
+        return self._family
+
+    def __repr__(self) -> str:
+        return f"<PDirichlet for {self._family!r}>"
+
+
+def _check_weighted(weights: Any, states: States, free: list[Variable]) -> None:
+    if not isinstance(weights, Mapping):
+        raise TypeError(f"weights must map free variables ({listing(free)}) to their rows' weights")
+    if tied := set(select(list(weights), states)).difference(free):
+        raise ValueError(
+            f"the family ties the weights of {next(v for v in weights if v in tied)!r}; "
+            f"only those of {listing(free)} are free"
+        )
+
+
+def _row_weights(given: Any, name: str, parents: Variables, states: States) -> Floats:
+    weights = as_floats(by_labels(given, states.among(parents), name), name)
+    if weights.shape not in ((), states.shape(parents)):
+        raise ValueError(
+            f"{name} has shape {weights.shape}, and must be a number or have shape "
+            f"{states.shape(parents)}, for {parents!r}"
+        )
+    require_positive(weights, indexed(name))
+    return weights

@@ -1,0 +1,83 @@
+"""Which DAGs a p-Dirichlet law can be seen through.
+
+A variable is tied if its rows' weights are a margin of its last parent's table. The law is
+Dirichlet for a family iff all but the family's free variables are tied. Constant variables play no
+part, and counts always keep a tie, so only the prior on the other variables is examined.
+"""
+
+from collections.abc import Iterator, Mapping, Set
+from functools import cached_property
+
+from hdfast.data.layout import Layout
+from hdfast.graphs.comparison import free_variables
+from hdfast.graphs.names import Variable, Variables, listing
+from hdfast.laws.parameters import Parameters
+from hdfast.laws.priors import first_difference
+from hdfast.networks.structure import Structure
+
+
+class Ties:
+    """For parameters on a moral DAG."""
+
+    def __init__(self, structure: Structure, parameters: Parameters) -> None:
+        self.structure, self.parameters = structure, parameters
+        self.dag = structure.dag._among([v for v, k in structure.states.items() if len(k) > 1])
+        self.roots = [v for v, parents in self.dag.parents.items() if not parents]
+
+    @cached_property
+    def untied(self) -> dict[Variable, str]:
+        """Each such variable, with the evidence."""
+        if isinstance(self.parameters.prior, float):
+            return {}
+        return {
+            v: why
+            for v, parents in self.dag.parents.items()
+            if parents and (why := self._disagreement(v, self.dag._last(parents), parents))
+        }
+
+    def _disagreement(self, u: Variable, v: Variable, shared: Variables) -> str | None:
+        indices = self.structure.index[u], self.structure.index[v]
+        at = first_difference(*(self.parameters.prior_margin(i, shared) for i in indices))
+        if at is None:
+            return None
+        first, second = (self.parameters.margin(i, shared)[at] for i in indices)
+        cell = self.structure.states.describe_cell(shared, at)
+        return (
+            f"the tables of {u!r} and {v!r} disagree on {cell or 'the total weight'}: "
+            f"their sums are {first} and {second}"
+        )
+
+    def obstacle(self, fixed: Mapping[Variable, Set[Variable]]) -> str | None:
+        """Why the law is not Dirichlet for a family that keeps only the `fixed` parents."""
+        free = set(free_variables(self.dag, fixed)) if self.untied else set()
+        for v, why in self.untied.items():
+            if v not in free:
+                return (
+                    f"{v!r} prevents it: an arrow from ({listing(self.dag.parents[v])}) to it or "
+                    f"its descendants is reversed, but {why}"
+                )
+        return None
+
+    def hyper_dirichlet_obstacle(self) -> str | None:
+        for v, why in self.untied.items():
+            return f"{v!r} prevents it: {why}"
+        differences = (self._disagreement(v, self.roots[0], ()) for v in self.roots[1:])
+        return next(filter(None, differences), None)
+
+    def pinned_arrows(self) -> Iterator[Variables]:
+        """The arrows that every DAG has for which the law is Dirichlet."""
+        dag = self.dag
+        guard: dict[Variable, int] = {}  # The rank of the nearest untied ancestor, or its own.
+        for v in dag.topological_order:
+            inherited = guard[dag._last(dag.parents[v])] if dag.parents[v] else 0
+            guard[v] = dag._rank[v] if v in self.untied else inherited
+            yield from ((u, v) for u in dag.parents[v] if dag._rank[u] < guard[v])
+
+    def margins(self, layout: Layout) -> Parameters:
+        """The parameters of other complete sets, which is the same law if nothing is in the way."""
+        sources = []
+        for table in layout.tables:
+            varying = [v for v in table.variables if v in self.dag.parents]
+            holder = self.dag._last(varying) if varying else (self.roots or table.variables)[0]
+            sources.append(self.structure.index[holder])
+        return self.parameters.margins(layout, sources)
