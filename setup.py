@@ -14,7 +14,7 @@ FLAGS = ["-std=gnu11", "-O3", "-ffp-contract=off", "-fno-math-errno", "-fvisibil
 # GCC interleaves unrolled vector steps only when asked; it is worth about 15%.
 GCC_FLAGS = ["-fschedule-insns", "-fsched-pressure"]
 TARGETS = [f"csrc/target_{name}.c" for name in ("avx512", "avx2", "baseline")]
-C_SOURCES = {"kernels": ["csrc/dispatch.c", *TARGETS], "draws": ["csrc/sampler.c"]}
+C_SOURCES = {"kernels": ["csrc/dispatch.c", "csrc/embedding.c", "csrc/sampler.c", *TARGETS]}
 
 
 class BuildExtensions(build_ext):
@@ -34,7 +34,7 @@ extensions = [
         f"hdfast._native.{source.stem}",
         [source.as_posix(), *C_SOURCES.get(source.stem, [])],
         depends=sorted(header.as_posix() for header in Path("csrc").glob("*.h")),
-        include_dirs=["csrc", numpy.get_include()],
+        include_dirs=["csrc", "hdfast/include", numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
         extra_compile_args=list(FLAGS),
         libraries=["m"],

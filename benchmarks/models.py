@@ -1,9 +1,8 @@
 """The models and rows that the benchmarks run on."""
 
 import os
-import re
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +49,9 @@ class Model:
     def prior(self, ess=1.0):
         return hd.DagDirichlet(self.parents, self.states, ess=ess)
 
+    def network(self):
+        return hd.Network(self.parents, self.states, self.tables)
+
     def frame(self):
         import pandas as pd
 
@@ -61,23 +63,16 @@ class Model:
         )
 
 
-def alarm(n_rows):
-    path = DATA / "networks" / "alarm.bif"
-    if not path.exists():
-        pytest.skip(f"needs {path}")
-    text = path.read_text()
-    declared = re.findall(r"variable (\w+) \{\s*type discrete \[ \d+ \] \{ (.*?) \}", text)
-    labels = {v: names.split(", ") for v, names in declared}
-    parents, tables = {}, {}
-    for v, given, body in re.findall(
-        r"probability \( (\w+) (?:\| (.*?) )?\) \{(.*?)\}", text, re.S
-    ):
-        parents[v] = given.split(", ") if given else []
-        tables[v] = np.empty([len(labels[u]) for u in (*parents[v], v)])
-        for row, values in re.findall(r"(?:table|\((.*?)\)) (.*?);", body):
-            at = (labels[u].index(x) for u, x in zip(parents[v], row.split(", "), strict=False))
-            tables[v][tuple(at)] = [float(x) for x in values.split(", ")]
-    return Model(parents, {v: tables[v] for v in hd.Dag(parents).topological_order}, n_rows)
+def public(name):
+    if not (DATA / name).exists():
+        pytest.skip(f"needs {DATA / name}")
+    return DATA / name
+
+
+def classic(name, n_rows):
+    network = hd.read_bif(public(f"networks/{name}.bif"))
+    order = network.dag.topological_order
+    return Model(dict(network.dag.parents), {v: network.cpt(v).copy() for v in order}, n_rows)
 
 
 def banded(n_variables, n_states, n_parents, n_rows, evenness=1.0):
@@ -92,7 +87,7 @@ def banded(n_variables, n_states, n_parents, n_rows, evenness=1.0):
 
 
 SHAPES = {
-    "alarm": alarm,
+    **{name: partial(classic, name) for name in ("alarm", "pigs", "munin1")},
     "3 variables": lambda rows: banded(3, 2, 1, rows),
     "5,000 binary": lambda rows: banded(5000, 2, 3, rows),
     "100 states": lambda rows: banded(20, 100, 1, rows),

@@ -25,7 +25,27 @@ def log_gamma(cells):
     return lambda workers: law.log_marginal_likelihood(counts, workers=workers)
 
 
+def query(size):
+    m = model("alarm", 2_000)
+    law = m.prior().update(m.columns)
+    return lambda workers: law.query(["HYPOVOLEMIA"], {"BP": 0}, size=size, rng=0, workers=workers)
+
+
+def simulate(n):
+    network = model("alarm", 2_000).network()
+    return lambda workers: network.simulate(n, rng=0, workers=workers).counts(["BP"])
+
+
+def log_prob(n):
+    m = model("alarm", n)
+    network, data = m.network(), hd.Dataset(m.columns, m.states)
+    return lambda workers: network.log_prob(data, workers=workers)
+
+
 JOBS = {
+    "query, alarm x 100,000": lambda: query(100_000),
+    "simulate, alarm, 10,000,000 rows": lambda: simulate(10_000_000),
+    "log_prob, alarm, 10,000,000 rows": lambda: log_prob(10_000_000),
     "draws, alarm x 100,000": lambda: draws("alarm", 100_000),
     "draws, alarm x 10,000": lambda: draws("alarm", 10_000),
     "draws, alarm x 10": lambda: draws("alarm", 10),

@@ -130,7 +130,7 @@ static hd_status locate(const hd_tables *tables, size_t table, size_t first_row,
         size_t n = smaller(BLOCK_ROWS, end_row - row);
         for (int64_t i = tables->starts[table]; i < tables->starts[table + 1]; i++)
             if (!codes_are_states(tables->columns[tables->axes[i]], row, n)) return HD_BAD_CODE;
-        make_long_index(tables, table, row, n, short_index, cells + row);
+        locate_in_table(tables, table, row, n, short_index, cells + row);
     }
     return HD_OK;
 }

@@ -33,6 +33,7 @@ DEFINE_APPEND_AXIS(uint16_t)
 static size_t make_short_index(const hd_column *columns, const int64_t **axis, const int64_t *end,
                                size_t row, size_t n, uint16_t *index) {
     size_t cells = 1;
+    if (*axis == end) memset(index, 0, n * sizeof *index);
     for (; *axis < end && cells * columns[**axis].states <= SHORT_INDEX_CELLS; ++*axis) {
         hd_column column = columns[**axis];
         uint16_t states = (uint16_t)column.states;
@@ -46,15 +47,20 @@ static size_t make_short_index(const hd_column *columns, const int64_t **axis, c
     return cells;
 }
 
-static void make_long_index(const hd_tables *tables, size_t table, size_t row, size_t n,
-                            uint16_t *restrict short_index, uint64_t *restrict index) {
-    const int64_t *axis = tables->axes + tables->starts[table];
-    const int64_t *end = tables->axes + tables->starts[table + 1];
+static void make_long_index(const hd_column *columns, const int64_t *axis, const int64_t *end,
+                            size_t row, size_t n, uint16_t *restrict short_index,
+                            uint64_t *restrict index) {
     memset(index, 0, n * sizeof *index);
     while (axis < end) {
-        uint64_t cells = make_short_index(tables->columns, &axis, end, row, n, short_index);
+        uint64_t cells = make_short_index(columns, &axis, end, row, n, short_index);
         for (size_t i = 0; i < n; i++) index[i] = index[i] * cells + short_index[i];
     }
+}
+
+INLINE void locate_in_table(const hd_tables *t, size_t table, size_t row, size_t n,
+                            uint16_t *short_index, uint64_t *index) {
+    make_long_index(t->columns, t->axes + t->starts[table], t->axes + t->starts[table + 1], row, n,
+                    short_index, index);
 }
 
 /* Sums a block on its own first, which also keeps long sums of weights accurate. */
@@ -82,7 +88,7 @@ static void count_by_indices(const hd_tables *tables, size_t table, const double
                              size_t row, size_t n, index_workspace *w, double *counts) {
     size_t cells = (size_t)(tables->offsets[table + 1] - tables->offsets[table]);
     if (cells > SHORT_INDEX_CELLS) {
-        make_long_index(tables, table, row, n, w->short_index, w->long_index);
+        locate_in_table(tables, table, row, n, w->short_index, w->long_index);
         for (size_t i = 0; i < n; i++) counts[w->long_index[i]] += weights ? weights[i] : 1;
         return;
     }

@@ -109,8 +109,9 @@ static void draw_stretch(stretch s, random_stream *stream, uint64_t draw, worksp
     size_t begin = s.block->cells.begin;
     for (size_t done = 0; done < s.n; done += BLOCK_CELLS) {
         size_t n = smaller(BLOCK_CELLS, s.n - done), cell = begin + done;
-        seek(stream, draw, s.sampler->cells, cell);
-        if (s.block->exponential) draw_exponentials(stream, n, w.gamma + done);
+        if (s.sampler->offsets) stream->offsets = s.sampler->offsets + cell;
+        seek(stream, draw, s.sampler->model_cells, s.sampler->offsets ? 0 : cell);
+        if (s.sampler->exponential) draw_exponentials(stream, n, w.gamma + done);
         else draw_gammas(stream, s.sampler->c + cell, s.sampler->d + cell, n, w.gamma + done);
         if (s.block->boosted) draw_exponents(stream, s.sampler->boost + cell, n, w.exponent + done);
     }

@@ -1,6 +1,8 @@
-#include "hdfast.h"
+#include "interface.h"
 
 extern const hd_kernels hd_kernels_avx512, hd_kernels_avx2, hd_kernels_baseline;
+
+const hd_kernels *hd_active;
 
 const hd_kernels *hd_supported_kernels(size_t i) {
     const hd_kernels *supported[3];

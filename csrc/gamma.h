@@ -5,9 +5,6 @@
    They draw a normal and thin it. A ziggurat over exp(-x^2/2) covers exp g too, so here one
    point under the ziggurat is tested against exp g directly: one rejection step, not two. */
 
-/* What a counter's bits are for. Retry k has purpose FIRST_RETRY + k. */
-enum { FIRST_PROPOSAL, BOOST, FIRST_RETRY };
-
 /* The abscissa of a point under the ziggurat. Its height is drawn only if it matters. */
 typedef struct {
     f64v width, inner, x; /* The layer is under exp g wherever -2 g(x) < inner. */
@@ -76,8 +73,13 @@ INLINE void retry(const random_stream *stream, uint64_t purpose, const double *c
     _Alignas(64) uint64_t height_bits[BATCH], next_bits[BATCH], entry[BATCH], next_entry[BATCH];
     _Alignas(64) double bottom[BATCH], top[BATCH], cell_c[BATCH], cube[BATCH];
     const uint64_t *cell = open->cell + first, *bits = open->bits + first;
+    for (size_t i = 0; stream->offsets && i < (n + LANES - 1) / LANES * LANES; i++) {
+        entry[i] = stream->offsets[cell[i]];
+        KEEP_SCALAR;
+    }
     for (size_t i = 0; i < n; i += LANES) {
-        random_bits fresh = philox(stream, load_bits(cell + i), purpose);
+        u64v offset = load_bits((stream->offsets ? entry : cell) + i);
+        random_bits fresh = philox(stream, offset, splat_bits(purpose));
         store_bits(height_bits + i, fresh.first), store_bits(next_bits + i, fresh.second);
     }
     for (size_t i = 0; i < (n + LANES - 1) / LANES * LANES; i++) {

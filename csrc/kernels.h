@@ -12,7 +12,7 @@
 #endif
 
 #include "coefficients.h"
-#include "hdfast.h"
+#include "interface.h"
 #include "sampler.h"
 #include "ziggurat_table.h"
 
@@ -42,7 +42,10 @@ PRAGMA(GCC target(TARGET_FEATURES))
 #include "dirichlet.h"
 #include "density.h"
 
+#include "watch.h"
 #include "program.h"
+#include "simulate.h"
+#include "holes.h"
 
 static double log_ratio_of_one(double p, double q) {
     return log_ratio(splat(p), splat(q), splat(p - q))[0];
@@ -72,7 +75,10 @@ const hd_kernels TABLE_OF(TARGET) = {
     .log_density_terms = log_density_terms,
     .draw = draw,
     .run_program = run_program,
+    .simulate = simulate,
+    .solve_holes = solve_holes,
     .philox = philox_of_one,
     .log_ratio = log_ratio_of_one,
     .exp = exp_of_one,
+    .state_of_uniform = state_of_uniform,
 };

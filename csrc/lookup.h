@@ -27,7 +27,7 @@ static void add_short_tables(const hd_tables *t, size_t first, size_t n_tables, 
         double *sums = job->sums + v * job->n_rows + row;
         for (size_t k = 0; k < n_tables; k++)
             tables[k] = job->values + v * job->cells + t->offsets[first + k];
-        if (n_tables == 4) add_cells(tables, index, 4, n, sums);
+        if (n_tables == LOOKUP_TABLES) add_cells(tables, index, LOOKUP_TABLES, n, sums);
         else if (n_tables == 3) add_cells(tables, index, 3, n, sums);
         else if (n_tables == 2) add_cells(tables, index, 2, n, sums);
         else add_cells(tables, index, 1, n, sums);
@@ -38,7 +38,7 @@ static void add_long_table(const hd_tables *t, size_t table, const hd_lookup *jo
                            size_t n) {
     _Alignas(64) uint16_t short_index[LOOKUP_ROWS];
     _Alignas(64) uint64_t index[LOOKUP_ROWS];
-    make_long_index(t, table, row, n, short_index, index);
+    locate_in_table(t, table, row, n, short_index, index);
     for (size_t v = 0; v < job->n_vectors; v++) {
         const double *values = job->values + v * job->cells + t->offsets[table];
         double *sums = job->sums + v * job->n_rows + row;

@@ -3,11 +3,19 @@
    Cell i of draw j has position j * cells + i. Words 0 to 2 of a counter hold a 96-bit position,
    and word 3 says what the bits are for. */
 
+/* Purposes for draws. Retry k has purpose FIRST_RETRY + k. */
+enum { FIRST_PROPOSAL, BOOST, FIRST_RETRY };
+/* Purposes for simulated rows, whose positions are network * ROWS_OF_A_NETWORK + row. */
+enum { ROW_TOP, ROW_REST, ROW_HOLES };
+#define FOR_ROWS(variable, kind) (0x80000000 | (variable) << 2 | (kind))
+#define ROWS_OF_A_NETWORK (1ULL << 52)
+
 #define PHILOX_ROUNDS 7
 
 typedef struct {
     uint64_t round_keys[PHILOX_ROUNDS][2];
     uint64_t position_low, position_high; /* The low 32 and high 64 bits of the current position. */
+    const uint64_t *offsets;              /* From it, of each cell, unless they are consecutive. */
 } random_stream;
 
 /* Words 0 and 1, and 2 and 3, the earlier in the high half. */
@@ -16,6 +24,7 @@ typedef struct {
 } random_bits;
 
 INLINE void set_key(random_stream *stream, uint64_t key) {
+    stream->offsets = NULL;
     for (uint32_t round = 0; round < PHILOX_ROUNDS; round++) {
         stream->round_keys[round][0] = (uint32_t)key + round * 0x9E3779B9u;
         stream->round_keys[round][1] = (uint32_t)(key >> 32) + round * 0xBB67AE85u;
@@ -29,9 +38,9 @@ INLINE void seek(random_stream *stream, uint64_t draw, uint64_t cells, uint64_t 
 }
 
 /* Each word lives in the low half of a lane. The high halves are junk that never moves down. */
-INLINE random_bits philox(const random_stream *stream, u64v offset, uint64_t purpose) {
+INLINE random_bits philox(const random_stream *stream, u64v offset, u64v purpose) {
     u64v x0 = stream->position_low + offset, x1 = stream->position_high + (x0 >> 32);
-    u64v x2 = high_halves(x1), x3 = splat_bits(purpose);
+    u64v x2 = high_halves(x1), x3 = purpose;
     random_bits bits;
     UNROLL for (size_t round = 0; round < PHILOX_ROUNDS; round++) {
         u64v product0 = multiply_low_halves(x0, splat_bits(0xD2511F53));
@@ -51,10 +60,18 @@ INLINE random_bits philox(const random_stream *stream, u64v offset, uint64_t pur
    go in sixteens: the counters of the first eight give their second words to the last eight. */
 APART const uint64_t *random_words(const random_stream *restrict stream, uint64_t purpose, size_t n,
                                    uint64_t *restrict room) {
+    if (stream->offsets) {
+        FOR_VECTORS(i, n) {
+            u64v offset = load_bits(stream->offsets + i), position = stream->position_low + offset;
+            random_bits bits = philox(stream, offset - (position & 8), splat_bits(purpose));
+            store_bits(room + i, (u64v)choose(has_bit(position, 3), (f64v)bits.second, (f64v)bits.first));
+        }
+        return room;
+    }
     uint64_t skipped = stream->position_low % 16;
     FOR_VECTORS(i, (skipped + n + 15) / 16 * 8) {
         size_t place = i / 8 * 16 + i % 8;
-        random_bits bits = philox(stream, place - skipped + lane_numbers(), purpose);
+        random_bits bits = philox(stream, place - skipped + lane_numbers(), splat_bits(purpose));
         store_bits(room + place, bits.first), store_bits(room + place + 8, bits.second);
     }
     return room + skipped;
@@ -70,7 +87,7 @@ static void philox_of_one(uint64_t key, const uint32_t counter[4], uint32_t out[
     random_stream stream = {.position_low = counter[0],
                             .position_high = counter[1] | (uint64_t)counter[2] << 32};
     set_key(&stream, key);
-    random_bits bits = philox(&stream, splat_bits(0), counter[3]);
+    random_bits bits = philox(&stream, splat_bits(0), splat_bits(counter[3]));
     out[0] = (uint32_t)(bits.first[0] >> 32), out[1] = (uint32_t)bits.first[0];
     out[2] = (uint32_t)(bits.second[0] >> 32), out[3] = (uint32_t)bits.second[0];
 }

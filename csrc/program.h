@@ -1,9 +1,9 @@
 /* Sum-product programs over the tables of many networks, with lanes across the networks.
-   A slot holds one table cell for `width` networks. hdfast.h describes the steps. */
+   A slot holds one table cell for `width` networks. interface.h describes the steps. */
 
-#define MOST_AXES 64
+#define MOST_AXES 66
 /* Networks go STRIDE at a time unless their slots would take more than this. */
-#define WIDE_SLOT_BYTES (16 << 20)
+#define WIDE_SLOT_BYTES (32 << 20)
 
 typedef struct {
     int64_t size, a, b, out;
@@ -14,6 +14,7 @@ typedef struct {
     const double *values; /* Of the first network in the slots. */
     size_t n;             /* Networks in the slots; spare lanes repeat the last. */
     double *slots, *out, *least;
+    hd_watch *watch;
 } program_state;
 
 /* log(1 + x) for x >= 0. */
@@ -37,9 +38,9 @@ INLINE void fill_slots(double *slots, size_t n, double value) {
     for (size_t i = 0; i < n; i++) slots[i] = value;
 }
 
-/* Steps every axis but the last, as an odometer does. False after the last position. */
+/* Steps every axis but the last two, as an odometer does. False after the last position. */
 INLINE bool advance(const loop_axis *axes, size_t n_axes, int64_t *position, loop_axis *at) {
-    for (size_t k = n_axes - 1; k-- > 0;) {
+    for (size_t k = n_axes - 2; k-- > 0;) {
         int64_t move = ++position[k] < axes[k].size ? 1 : 1 - axes[k].size;
         at->a += move * axes[k].a, at->b += move * axes[k].b, at->out += move * axes[k].out;
         if (move == 1) return true;
@@ -49,38 +50,64 @@ INLINE bool advance(const loop_axis *axes, size_t n_axes, int64_t *position, loo
 }
 
 INLINE void read_cell(const program_state *s, int64_t cell, double *slot, size_t width, bool log) {
-    for (size_t j = 0; j < width; j++) {
-        slot[j] = s->values[(ptrdiff_t)smaller(j, s->n - 1) * s->in->stride + cell];
-        KEEP_SCALAR;
-    }
+    const double *value = s->values + cell;
+    ptrdiff_t stride = s->in->stride;
+    if (s->n == width)
+        UNROLL for (size_t j = 0; j < width; j++, value += stride) {
+            slot[j] = *value;
+            KEEP_SCALAR;
+        }
+    else
+        for (size_t j = 0; j < width; j++) slot[j] = value[(ptrdiff_t)smaller(j, s->n - 1) * stride];
     if (log && !s->in->are_logs)
         for (size_t j = 0; j < width; j += LANES)
             store_slot(slot + j, log_or_minus_infinity(load_slot(slot + j, width)), width);
 }
 
-INLINE void add_product(const double *a, const double *b, double *out, size_t width, bool log) {
-    UNROLL for (size_t j = 0; j < width; j += LANES) {
-        f64v x = load_slot(a + j, width), y = load_slot(b + j, width), sum = load_slot(out + j, width);
-        store_slot(out + j, log ? log_of_sum(sum, x + y) : mul_add(x, y, sum), width);
+/* The sum of products along one axis, kept in registers. With `adds`, it is added to `out`. */
+INLINE void sum_products(const double *a, const double *b, loop_axis summed, bool adds, double *out,
+                         size_t width, bool log) {
+    f64v sums[WAYS];
+    size_t ways = width == 1 ? 1 : WAYS;
+    UNROLL for (size_t k = 0; k < ways; k++) {
+        f64v x = load_slot(a + k * LANES, width), y = load_slot(b + k * LANES, width);
+        sums[k] = log ? x + y : x * y;
     }
+    for (int64_t i = 1; i < summed.size; i++) {
+        a += summed.a * (int64_t)width, b += summed.b * (int64_t)width;
+        UNROLL for (size_t k = 0; k < ways; k++) {
+            f64v x = load_slot(a + k * LANES, width), y = load_slot(b + k * LANES, width);
+            sums[k] = log ? log_of_sum(sums[k], x + y) : mul_add(x, y, sums[k]);
+        }
+    }
+    UNROLL for (size_t k = 0; adds && k < ways; k++) {
+        f64v before = load_slot(out + k * LANES, width);
+        sums[k] = log ? log_of_sum(before, sums[k]) : before + sums[k];
+    }
+    UNROLL for (size_t k = 0; k < ways; k++) store_slot(out + k * LANES, sums[k], width);
 }
 
-INLINE void run_loops(const program_state *s, const int64_t *step, size_t width, bool log) {
+/* False if it was stopped. */
+INLINE bool run_loops(const program_state *s, const int64_t *step, size_t width, bool log) {
     const loop_axis *axes = (const loop_axis *)(step + HD_STEP_WORDS);
     size_t n_axes = (size_t)step[1];
-    loop_axis at = {0, step[2], step[3], step[4]}, inner = axes[n_axes - 1];
+    loop_axis at = {0, step[2], step[3], step[4]}, inner = axes[n_axes - 2], summed = axes[n_axes - 1];
     int64_t position[MOST_AXES], w = (int64_t)width;
-    for (size_t k = 0; k < n_axes; k++) position[k] = 0;
-    if (step[0] == HD_MULTIPLY)
-        fill_slots(s->slots + at.out * w, (size_t)step[5] * width, log ? -INFINITY : 0);
+    double *slots = s->slots;
+    for (size_t k = 0; k + 2 < n_axes; k++) position[k] = 0;
+    bool reads = step[0] == HD_READ, adds = !inner.out && inner.size > 1;
+    if (adds) fill_slots(slots + at.out * w, (size_t)step[5] * width, log ? -INFINITY : 0);
+    size_t work = (size_t)(inner.size * summed.size) * width * (log ? 16 : 1);
     do {
         for (int64_t i = 0; i < inner.size; i++) {
             int64_t a = at.a + i * inner.a, b = at.b + i * inner.b;
-            double *out = s->slots + (at.out + i * inner.out) * w;
-            if (step[0] == HD_READ) read_cell(s, a, out, width, log);
-            else add_product(s->slots + a * w, s->slots + b * w, out, width, log);
+            double *out = slots + (at.out + i * inner.out) * w;
+            if (reads) read_cell(s, a, out, width, log);
+            else sum_products(slots + a * w, slots + b * w, summed, adds, out, width, log);
         }
+        if (must_stop(s->watch, work)) return false;
     } while (advance(axes, n_axes, position, &at));
+    return true;
 }
 
 /* Writes one row, divided by its sum, for the networks from j on that fit a vector. */
@@ -109,12 +136,12 @@ INLINE void write_row(const program_state *s, const double *row, size_t cells, s
     }
 }
 
-INLINE void run_steps(const hd_program *p, const program_state *s, size_t width, bool log) {
+INLINE bool run_steps(const hd_program *p, const program_state *s, size_t width, bool log) {
     fill_slots(s->slots, width, log ? 0 : 1);
     fill_slots(s->least, s->n, INFINITY);
     for (const int64_t *step = p->steps; step < p->steps + p->words; step += HD_STEP_WORDS + 4 * step[1]) {
         if (step[0] != HD_WRITE) {
-            run_loops(s, step, width, log);
+            if (!run_loops(s, step, width, log)) return false;
             continue;
         }
         size_t first = (size_t)step[2], row_cells = (size_t)step[3];
@@ -123,22 +150,23 @@ INLINE void run_steps(const hd_program *p, const program_state *s, size_t width,
                 write_row(s, s->slots + (first + cell) * width + j, row_cells, j, width, log,
                           s->out + (size_t)step[4] + cell, p->out_cells);
     }
+    return true;
 }
 
 static hd_status run_program(const hd_program *p, const hd_networks *in, size_t first, size_t end,
-                             double *out, double *least) {
-    bool wide = end - first > 2 && p->slots * STRIDE * sizeof(double) <= WIDE_SLOT_BYTES;
+                             double *out, double *least, hd_watch *watch) {
+    bool wide = end - first > 2 && p->slots * STRIDE * sizeof(double) <= WIDE_SLOT_BYTES, going = true;
     size_t width = wide ? STRIDE : 1;
     double *slots = aligned_alloc(64, (p->slots * width + 7) / 8 * 64);
     if (!slots) return HD_NO_MEMORY;
-    for (size_t j = first; j < end; j += width) {
-        program_state s = {in,    in->values + (ptrdiff_t)j * in->stride, smaller(width, end - j),
-                           slots, out + j * p->out_cells,                 least + j};
-        if (wide && in->use_logs) run_steps(p, &s, STRIDE, true);
-        else if (wide) run_steps(p, &s, STRIDE, false);
-        else if (in->use_logs) run_steps(p, &s, 1, true);
-        else run_steps(p, &s, 1, false);
+    for (size_t j = first; going && j < end; j += width) {
+        const double *values = in->values + (ptrdiff_t)j * in->stride;
+        program_state s = {in, values, smaller(width, end - j), slots, out + j * p->out_cells, least + j, watch};
+        if (wide && in->use_logs) going = run_steps(p, &s, STRIDE, true);
+        else if (wide) going = run_steps(p, &s, STRIDE, false);
+        else if (in->use_logs) going = run_steps(p, &s, 1, true);
+        else going = run_steps(p, &s, 1, false);
     }
     free(slots);
-    return HD_OK;
+    return going ? HD_OK : HD_STOPPED;
 }

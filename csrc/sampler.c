@@ -36,7 +36,7 @@ static void add_row(hd_sampler *s, size_t width) {
     sampler_block *block = &s->blocks[s->n_blocks - 1];
     size_t begin = block->cells.end, filled = begin - block->cells.begin;
     if (filled && filled + width > BLOCK_CELLS) {
-        block[1] = (sampler_block){{begin, begin}, block->end_wide, block->end_wide, 0, false, false};
+        block[1] = (sampler_block){{begin, begin}, block->end_wide, block->end_wide, 0, false};
         block++, s->n_blocks++, filled = 0;
     }
     block->cells.end += width;
@@ -50,7 +50,8 @@ static void add_row(hd_sampler *s, size_t width) {
         s->neighbours[begin + before] = (uint8_t)(((1u << before) - 1) | ((1u << after) - 1) << 4);
 }
 
-hd_sampler *hd_sampler_new(const double *alpha, const hd_run *runs, size_t n_runs) {
+hd_sampler *hd_sampler_new(const double *alpha, const hd_run *runs, size_t n_runs,
+                           const hd_selection *selection) {
     size_t cells = 0, wide_rows = 0;
     for (const hd_run *run = runs; run < runs + n_runs; run++) {
         cells += (size_t)(run->rows * run->width);
@@ -66,7 +67,8 @@ hd_sampler *hd_sampler_new(const double *alpha, const hd_run *runs, size_t n_run
     s->wide_rows = malloc((wide_rows * s->repeats + 1) * sizeof *s->wide_rows);
     s->neighbours = calloc(room, 1);
     s->c = aligned_alloc(64, 3 * room * sizeof(double));
-    if (!s->blocks || !s->wide_rows || !s->neighbours || !s->c) {
+    s->offsets = selection ? calloc(room, sizeof *s->offsets) : NULL;
+    if (!s->blocks || !s->wide_rows || !s->neighbours || !s->c || (selection && !s->offsets)) {
         hd_sampler_free(s);
         return NULL;
     }
@@ -74,6 +76,12 @@ hd_sampler *hd_sampler_new(const double *alpha, const hd_run *runs, size_t n_run
     bool huge = set_constants(alpha, cells, s->c, s->d, s->boost);
     for (size_t i = cells; cells && i < room; i++)
         s->c[i] = s->c[i - cells], s->d[i] = s->d[i - cells], s->boost[i] = s->boost[i - cells];
+    size_t ones = 0;
+    for (size_t i = 0; i < cells; i++) ones += alpha[i] == 1;
+    s->exponential = selection ? selection->all_ones : ones == cells;
+    s->model_cells = selection ? selection->cells : cells;
+    for (size_t i = 0; selection && i < used; i++)
+        s->offsets[i] = i < cells ? (uint64_t)selection->positions[i] : s->offsets[i - cells] + s->model_cells;
 
     s->n_blocks = 1;
     for (size_t repeat = 0, begin = 0; repeat < s->repeats; repeat++)
@@ -83,16 +91,16 @@ hd_sampler *hd_sampler_new(const double *alpha, const hd_run *runs, size_t n_run
                 if (huge) scale_down(s->d + begin, (size_t)run->width);
             }
     for (sampler_block *block = s->blocks; block < s->blocks + s->n_blocks; block++) {
-        size_t small = 0, ones = 0, end = block->cells.end < cells ? block->cells.end : cells;
-        for (size_t i = block->cells.begin; i < end; i++) small += alpha[i] < 1, ones += alpha[i] == 1;
-        block->boosted = small, block->exponential = ones == end - block->cells.begin;
+        size_t small = 0, end = block->cells.end < cells ? block->cells.end : cells;
+        for (size_t i = block->cells.begin; i < end; i++) small += alpha[i] < 1;
+        block->boosted = small;
     }
     return s;
 }
 
 void hd_sampler_free(hd_sampler *s) {
     if (!s) return;
-    free(s->blocks), free(s->wide_rows), free(s->neighbours), free(s->c), free(s);
+    free(s->blocks), free(s->wide_rows), free(s->neighbours), free(s->c), free(s->offsets), free(s);
 }
 
 size_t hd_sampler_blocks(const hd_sampler *s) { return s->n_blocks; }

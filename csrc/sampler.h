@@ -2,7 +2,7 @@
 #ifndef HD_SAMPLER_H
 #define HD_SAMPLER_H
 
-#include "hdfast.h"
+#include "interface.h"
 
 /* Cells are drawn in blocks that stay in the first-level cache. A longer row is a block alone. */
 #define BLOCK_CELLS 768
@@ -21,13 +21,14 @@ typedef struct {
     cell_range cells;
     size_t first_wide, end_wide; /* Its entries in wide_rows. */
     size_t narrow_width;         /* Of its widest narrow row; 0 if there is none. */
-    bool exponential;            /* Every shape is 1. */
     bool boosted;                /* Some shape is below 1. */
 } sampler_block;
 
 struct hd_sampler {
     size_t cells;   /* In one draw. */
     size_t repeats; /* A small model is laid out several times, so that a block holds several draws. */
+    size_t model_cells; /* More than `cells` for a selection. */
+    bool exponential;   /* Every shape of the model is 1. */
     size_t n_blocks, longest_block;
     sampler_block *blocks;
     cell_range *wide_rows;
@@ -35,6 +36,7 @@ struct hd_sampler {
     double *c, *d;       /* Marsaglia and Tsang's constants. */
     double *boost;       /* 1 / (shape BOOST_SCALE) for a shape below 1, else 0. */
     uint8_t *neighbours; /* Bit k - 1: the cell k before is in this row. Bit k + 3: k after. */
+    uint64_t *offsets;   /* Its position in the model; NULL unless this is a selection. */
 };
 
 #endif

@@ -1,4 +1,4 @@
-#include "hdfast.h"
+#include "interface.h"
 
 #ifdef __x86_64__
 #define TARGET avx512

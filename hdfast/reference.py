@@ -5,7 +5,7 @@ limits: `log_rising_sum` cancels at large shapes, and `sample_tables` underflows
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,13 +29,8 @@ def count(
     counts = []
     for axes in tables:
         shape = [cards[axis] for axis in axes]
-        cells = math.prod(shape)
-        # Narrow arithmetic is two to three times faster than ravel_multi_index.
-        index = columns[axes[0]].astype(np.min_scalar_type(cells) if cells < 2**32 else np.int64)
-        for axis in axes[1:]:
-            index *= cards[axis]
-            np.add(index, columns[axis], out=index, casting="unsafe")
-        counts.append(np.bincount(index, weights, cells).reshape(shape))
+        index = _cells([columns[axis] for axis in axes], shape)
+        counts.append(np.bincount(index, weights, math.prod(shape)).reshape(shape))
     return counts
 
 
@@ -90,3 +85,56 @@ def sample_log_tables(alphas: Sequence[Floats], size: int, rng: Any = None) -> l
         logs = np.log(generator.standard_gamma(alpha + 1, shape))
         draws.append(log_softmax(logs - generator.standard_exponential(shape) / alpha, axis=-1))
     return draws
+
+
+def simulate(
+    tables: Sequence[Floats], families: Sequence[Sequence[int]], n: int, rng: Any = None
+) -> list[NDArray[Any]]:
+    """A column for each table. `families` lists their axes, in topological order."""
+    generator, columns = np.random.default_rng(rng), dict[int, Any]()
+    for table, (*parents, variable) in zip(tables, families, strict=True):
+        width = table.shape[-1]
+        rows = _cells([columns[parent] for parent in parents], table.shape[:-1]) if parents else 0
+        rows, uniforms = np.asarray(rows, np.intp), generator.random(n)
+        column = columns[variable] = np.zeros(n, np.min_scalar_type(width))
+        for bounds in table.reshape(-1, width).cumsum(1).T[:-1]:
+            column += uniforms >= bounds[rows]
+    return list(columns.values())
+
+
+def log_prob(
+    tables: Sequence[Floats], families: Sequence[Sequence[int]], columns: Sequence[NDArray[Any]]
+) -> Floats:
+    """Each row's log probability under tables with a leading draw axis."""
+    total = np.zeros((len(tables[0]), len(columns[0])))
+    for table, axes in zip(tables, families, strict=True):
+        cells = _cells([columns[axis] for axis in axes], table.shape[1:])
+        flat = table.reshape(len(table), -1)
+        few = len(cells) < flat.shape[1]
+        total += np.log(flat.take(cells, 1)) if few else np.log(flat).take(cells, 1)
+    return total
+
+
+def query(
+    tables: Sequence[Floats],
+    families: Sequence[Sequence[int]],
+    variables: Sequence[int],
+    given: Mapping[int, int],
+) -> Floats:
+    """P(variables | given) under tables with a leading draw axis, for up to 51 variables."""
+    draw, operands = 51, list[Any]()
+    for table, axes in zip(tables, families, strict=True):
+        operands.append(table[:, *(given.get(axis, slice(None)) for axis in axes)])
+        operands.append([draw, *(axis for axis in axes if axis not in given)])
+    joint = np.einsum(*operands, [draw, *variables], optimize=("greedy", 2**40))
+    return np.asarray(joint / joint.sum(tuple(range(1, joint.ndim)), keepdims=True))
+
+
+def _cells(columns: Sequence[NDArray[Any]], shape: Sequence[int]) -> NDArray[Any]:
+    """Narrow arithmetic is two to three times faster than ravel_multi_index."""
+    cells = math.prod(shape)
+    index = columns[0].astype(np.min_scalar_type(cells) if cells < 2**32 else np.int64)
+    for column, card in zip(columns[1:], shape[1:], strict=True):
+        index *= card
+        np.add(index, column, out=index, casting="unsafe")
+    return index

@@ -16,7 +16,6 @@ from hdfast._native.kernels cimport (
     hd_column,
     hd_lookup,
     hd_status,
-    hd_tables,
 )
 
 cnp.import_array()
@@ -30,10 +29,6 @@ cdef Py_ssize_t CACHED_VECTORS = 64
 @cython.final
 cdef class Counter:
     """Columns of codes, with the tables of an hd_tables plan over them."""
-
-    cdef hd_tables tables
-    cdef tuple owners
-    cdef Py_ssize_t rows, n_tables
 
     def __cinit__(self, list codes, tuple cards, axes, starts, offsets):
         cdef bytearray described = bytearray(len(codes) * sizeof(hd_column))

@@ -11,19 +11,19 @@ from hdfast._native.threads import run_tasks, split
 cimport cython
 cimport numpy as cnp
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.stdint cimport uint64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from hdfast._native.kernels cimport (
     active,
     check,
     check_workers,
     data_of,
+    free_sampler,
     hd_run,
-    hd_sampler,
-    hd_sampler_blocks,
-    hd_sampler_free,
-    hd_sampler_new,
+    hd_selection,
     hd_status,
+    new_sampler,
+    sampler_blocks,
 )
 
 
@@ -63,11 +63,32 @@ def _key_of_seed(seed):
     return next_key(seed)
 
 
-def random_key(rng):
-    """The first 64 bits of `numpy.random.default_rng(rng)`. A Generator is advanced."""
+class Key(int):
+    """A seed that is already a random key."""
+
+
+cdef object key_of(rng):
     if rng is None:
         return int.from_bytes(os.urandom(8))
-    return _key_of_seed(rng) if type(rng) is int else next_key(rng)
+    if type(rng) is int:
+        return _key_of_seed(rng)
+    return rng if type(rng) is Key else next_key(rng)
+
+
+def random_key(rng):
+    """The 64-bit key that `rng` stands for, which can itself be passed as `rng`.
+
+    It is the first output of ``numpy.random.default_rng(rng)``, so a Generator is advanced.
+    """
+    return Key(key_of(rng))
+
+
+def first_draw(start):
+    if type(start) is not int or start < 0:
+        start = whole_number(start, "start", 0)
+    if start > 2**63 - 1:
+        raise ValueError(f"start is {start}, and must be below 2**63")
+    return start
 
 
 cdef int check_out(object out, tuple shape) except -1:
@@ -83,36 +104,37 @@ cdef int check_out(object out, tuple shape) except -1:
 
 @cython.final
 cdef class Sampler:
-    """Draws independent Dirichlet rows. `runs` lists (rows, width) along the flat `alpha`."""
+    """Draws independent Dirichlet rows. `runs` lists (rows, width) along the flat `alpha`.
 
-    cdef hd_sampler *plan
-    cdef object alpha, runs
-    cdef readonly Py_ssize_t cells
-    cdef Py_ssize_t blocks
+    `selection` has the fields of an hd_selection.
+    """
 
-    def __cinit__(self, alpha, runs):
-        self.alpha, self.runs, self.cells = alpha, runs, len(alpha)
+    def __cinit__(self, alpha, runs, selection=None):
+        self.alpha, self.runs, self.selection, self.cells = alpha, runs, selection, len(alpha)
+        cdef hd_selection chosen
+        cdef hd_selection *within = NULL if selection is None else &chosen
+        if within:
+            positions, chosen.cells, chosen.all_ones = selection
+            chosen.positions = <int64_t *> data_of(positions, cnp.NPY_INT64, self.cells)
         cdef const double *shapes = <double *> data_of(alpha, cnp.NPY_DOUBLE, self.cells)
         cdef const hd_run *layout = <hd_run *> data_of(runs, cnp.NPY_INT64, 2 * len(runs))
         cdef size_t n_runs = len(runs)
         with nogil:
-            self.plan = hd_sampler_new(shapes, layout, n_runs)
+            self.plan = new_sampler(shapes, layout, n_runs, within)
         if not self.plan:
             raise MemoryError(f"no memory to draw {self.cells:,} cells")
-        self.blocks = hd_sampler_blocks(self.plan)
+        self.blocks = sampler_blocks(self.plan)
 
     def __dealloc__(self):
-        hd_sampler_free(self.plan)
+        free_sampler(self.plan)
 
     def __reduce__(self):
-        return Sampler, (self.alpha, self.runs)
+        return Sampler, (self.alpha, self.runs, self.selection)
 
     def sample(self, size, rng, start, bint log, out, workers):
         """The draws and their key. Nothing is taken from `rng` if an argument is wrong."""
-        if type(start) is not int or start < 0:
-            start = whole_number(start, "start", 0)
-        if start > 2**63 - 1:
-            raise ValueError(f"start is {start}, and must be below 2**63")
+        if type(start) is not int or start:
+            start = first_draw(start)
         check_workers(workers)
         cdef cnp.npy_intp[2] shape
         cdef int single = size is None
@@ -121,7 +143,7 @@ cdef class Sampler:
             out = cnp.PyArray_EMPTY(2 - single, shape + single, cnp.NPY_DOUBLE, 0)
         else:
             check_out(out, (self.cells,) if single else (size, self.cells))
-        key = random_key(rng)
+        key = key_of(rng)
         self.fill(key, start, log, out, workers)
         return out, key
 

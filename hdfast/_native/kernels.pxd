@@ -2,9 +2,16 @@ from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 
 
-cdef extern from "hdfast.h" nogil:
+cdef extern from "interface.h" nogil:
     ctypedef enum hd_status:
-        HD_OK, HD_NO_MEMORY, HD_BAD_CODE
+        HD_OK, HD_NO_MEMORY, HD_BAD_CODE, HD_TOO_LARGE, HD_STOPPED
+
+    ctypedef bint flag "bool"
+
+    ctypedef struct hd_watch:
+        flag (*stopped)(void *) noexcept nogil
+        void *context
+        size_t work
 
     enum:
         HD_READ, HD_MULTIPLY, HD_WRITE, HD_DENSITY_CELLS, HD_DENSITY_PADDING
@@ -49,6 +56,32 @@ cdef extern from "hdfast.h" nogil:
     ctypedef struct hd_sampler:
         pass
 
+    ctypedef struct hd_selection:
+        const int64_t *positions
+        size_t cells
+        bint all_ones
+
+    ctypedef struct hd_model:
+        hd_tables tables
+        const int64_t *table_of
+        const int64_t *order
+        const int64_t *child_starts
+        const int64_t *children
+
+    ctypedef struct hd_row_job:
+        const double *values
+        size_t first_network, end_network, first_row, end_row, n_rows
+        uint64_t key, network_offset, row_offset
+        hd_watch *watch
+
+    ctypedef struct hd_hole_job:
+        const int64_t *turn
+        int64_t target
+        size_t max_bytes
+        double *log_totals
+        double *shares
+        const hd_column *filled
+
     ctypedef struct hd_program:
         const int64_t *steps
         size_t words, slots, out_cells
@@ -78,19 +111,38 @@ cdef extern from "hdfast.h" nogil:
             const hd_sampler *, uint64_t, uint64_t, size_t, size_t, size_t, bint, double *
         ) nogil
         hd_status run_program(
-            const hd_program *, const hd_networks *, size_t, size_t, double *, double *
+            const hd_program *, const hd_networks *, size_t, size_t, double *, double *, hd_watch *
         ) nogil
+        hd_status simulate(const hd_model *, const hd_row_job *) nogil
+        hd_status solve_holes(
+            const hd_model *, const hd_row_job *, const hd_hole_job *, size_t *
+        ) nogil
+        size_t state_of_uniform(const double *, size_t, uint64_t, uint64_t *)
         void philox(uint64_t, const uint32_t *, uint32_t *)
         double log_ratio(double, double)
         double exp(double)
 
-    hd_sampler *hd_sampler_new(const double *, const hd_run *, size_t)
+    hd_sampler *hd_sampler_new(const double *, const hd_run *, size_t, const hd_selection *)
     void hd_sampler_free(hd_sampler *)
     size_t hd_sampler_blocks(const hd_sampler *)
     const hd_kernels *hd_supported_kernels(size_t)
+    const hd_kernels *hd_active
+    const void *hd_public_api()
+
+
+cdef class Watch:
+    cdef bint over
+    cdef object interruption
+
+    cdef hd_watch alarm(self) noexcept
 
 
 cdef const hd_kernels *active() noexcept nogil
+cdef hd_sampler *new_sampler(
+    const double *alpha, const hd_run *runs, size_t n_runs, const hd_selection *selection
+) noexcept nogil
+cdef void free_sampler(hd_sampler *sampler) noexcept
+cdef size_t sampler_blocks(const hd_sampler *sampler) noexcept
 cdef int check(hd_status status) except -1
 cdef int check_workers(object workers) except -1
 cdef void *data_of(object array, int dtype, Py_ssize_t size) except? NULL

@@ -2,13 +2,16 @@
 
 import os
 
-from hdfast._native.threads import thread_count
+from hdfast._native.threads import run_tasks, thread_count
 
 cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.pycapsule cimport PyCapsule_New
 
 cnp.import_array()
 
-cdef const hd_kernels *table = hd_supported_kernels(0)
+hd_active = hd_supported_kernels(0)
+C_API = PyCapsule_New(<void *> hd_public_api(), "hdfast._C_API", NULL)
 
 
 class BadCodeError(ValueError):
@@ -16,7 +19,21 @@ class BadCodeError(ValueError):
 
 
 cdef const hd_kernels *active() noexcept nogil:
-    return table
+    return hd_active
+
+
+cdef hd_sampler *new_sampler(
+    const double *alpha, const hd_run *runs, size_t n_runs, const hd_selection *selection
+) noexcept nogil:
+    return hd_sampler_new(alpha, runs, n_runs, selection)
+
+
+cdef void free_sampler(hd_sampler *sampler) noexcept:
+    hd_sampler_free(sampler)
+
+
+cdef size_t sampler_blocks(const hd_sampler *sampler) noexcept:
+    return hd_sampler_blocks(sampler)
 
 
 cdef int check(hd_status status) except -1:
@@ -24,7 +41,37 @@ cdef int check(hd_status status) except -1:
         raise MemoryError("no memory for a kernel's work space")
     if status == HD_BAD_CODE:
         raise BadCodeError("a column holds a code that is not one of its states")
+    if status == HD_STOPPED:
+        raise InterruptedError
     return 0
+
+
+cdef class Watch:
+    """Runs tasks that Ctrl-C can stop midway, if their kernels hold its alarm."""
+
+    cdef hd_watch alarm(self) noexcept:
+        return hd_watch(is_over, <void *> self, 0)
+
+    def stop(self):
+        self.over = True
+
+    def run(self, work, tasks, workers):
+        try:
+            run_tasks(work, tasks, workers, self.stop)
+        finally:
+            self.over = True
+            if self.interruption is not None:
+                raise self.interruption from None
+
+
+cdef flag is_over(void *context) noexcept nogil:
+    with gil:
+        watch = <Watch> context
+        try:
+            PyErr_CheckSignals()
+        except BaseException as interruption:
+            watch.over, watch.interruption = True, interruption
+        return watch.over
 
 
 cdef int check_workers(object workers) except -1:
@@ -55,30 +102,30 @@ def supported_instruction_sets():
 
 def instruction_set():
     """The instruction set in use: "avx512", "avx2" or "baseline" (SSE2 or NEON)."""
-    return table.name.decode()
+    return hd_active.name.decode()
 
 
 def use_instruction_set(name):
-    global table
+    global hd_active
     names = supported_instruction_sets()
     if name not in names:
         raise ValueError(f"HDFAST_SIMD is {name!r}, and this processor supports {names}")
-    table = hd_supported_kernels(names.index(name))
+    hd_active = hd_supported_kernels(names.index(name))
 
 
 def philox(uint64_t key, counter):
     cdef uint32_t[4] words = counter
     cdef uint32_t[4] out
-    table.philox(key, words, out)
+    hd_active.philox(key, words, out)
     return out
 
 
 def log_ratio(double p, double q):
-    return table.log_ratio(p, q)
+    return hd_active.log_ratio(p, q)
 
 
 def exp(double x):
-    return table.exp(x)
+    return hd_active.exp(x)
 
 
 if os.environ.get("HDFAST_SIMD"):

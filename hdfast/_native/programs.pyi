@@ -1,6 +1,7 @@
 from typing import Protocol
 
 from hdfast._native.arrays import Floats, Integers
+from hdfast._native.draws import Sampler
 
 READ: int
 MULTIPLY: int
@@ -24,3 +25,12 @@ def run_program(
     write_logs: bool,
     workers: int | None,
 ) -> tuple[Floats, Floats]: ...
+
+SAFE_SUM: float
+LEAST_EXACT: float
+
+class DrawnProgram:
+    def __init__(
+        self, plan: _Plan, sampler: Sampler, key: int, start: int, use_logs: bool, write_logs: bool
+    ) -> None: ...
+    def fill(self, out: Floats, workers: int | None) -> None: ...

@@ -6,6 +6,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from hdfast._native.arguments import whole_number
+from hdfast._native.progress import Progress
 
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
@@ -36,23 +37,26 @@ os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
 def run_tasks(
-    work: Callable[[Task], Result], tasks: Sequence[Task], workers: int | None
+    work: Callable[[Task], Result],
+    tasks: Sequence[Task],
+    workers: int | None,
+    on_interrupt: Callable[[], None] | None = None,
 ) -> list[Result]:
     """`[work(task) for task in tasks]`, on up to `workers` threads.
 
     The caller takes tasks too, so Ctrl-C is seen between two of them. No thread is still
     working when this returns or raises.
     """
-    if (workers is None and len(tasks) < 2) or (
-        threads := min(thread_count(workers), len(tasks))
-    ) < 2:
+    if len(tasks) < 2:
+        if workers is not None:
+            thread_count(workers)
         return [work(task) for task in tasks]
 
     results: list[Any] = [None] * len(tasks)
     waiting = iter(range(len(tasks)))
     failures: dict[int, BaseException] = {}
 
-    def take_tasks() -> None:
+    def take_tasks(progress: Progress | None = None) -> None:
         for index in waiting:
             try:
                 results[index] = work(tasks[index])
@@ -60,12 +64,18 @@ def run_tasks(
                 failures[index] = error
             if failures:
                 return
+            if progress is not None:
+                progress.reach(index + 1)
 
+    threads = min(thread_count(workers), len(tasks))
     helpers = [_pool().submit(take_tasks) for _ in range(threads - 1)]
     try:
-        take_tasks()
+        with Progress(len(tasks)) as progress:
+            take_tasks(progress)
     except BaseException as interruption:
         failures[-1] = interruption
+        if on_interrupt is not None:
+            on_interrupt()
     for helper in helpers:
         if not helper.cancel():
             helper.result()

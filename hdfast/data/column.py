@@ -12,6 +12,21 @@ from hdfast.data.states import MOST_STATES, Labels, is_null, match_labels
 from hdfast.graphs.names import Variable, listing, sorted_labels
 
 
+class RowError(ValueError):
+    """Its arguments are the words before a row's number, that number, and the words after."""
+
+    def __str__(self) -> str:
+        return "{} in row {} (counting from 0){}".format(*self.args)
+
+    def moved(self, rows: int) -> "RowError":
+        """For a batch that has this many rows before it."""
+        return type(self)(self.args[0], self.args[1] + rows, self.args[2])
+
+
+class MissingValueError(RowError):
+    """A row has a missing value, where complete rows are needed."""
+
+
 @dataclass(slots=True)
 class RawColumn:
     """A column as its source holds it. Labels may repeat, be unused or mark a missing value."""
@@ -103,9 +118,10 @@ def codes_for(name: Variable, raw: RawColumn, labels: Labels) -> AnyArray:
         ]
         if strangers:
             row = int(np.isin(raw.codes, strangers).argmax())
-            raise ValueError(
-                f"column {name!r} has {raw.labels[raw.codes[row]]!r} in row {row} (counting from "
-                f"0), which is not one of its states: {listing(labels)}"
+            raise RowError(
+                f"column {name!r} has {raw.labels[raw.codes[row]]!r}",
+                row,
+                f", which is not one of its states: {listing(labels)}",
             )
     if same_width and matches == list(range(len(matches))):
         return raw.codes
@@ -124,12 +140,14 @@ def explain_bad_code(name: Variable, codes: AnyArray, labels: Labels) -> ValueEr
         return None
     row = int(bad.argmax())
     if codes[row] != missing_code(len(labels)):
-        return ValueError(
-            f"column {name!r} has the code {codes[row]} in row {row} (counting from 0), but only "
-            f"{len(labels)} states: was its array changed after the Dataset was built?"
+        return RowError(
+            f"column {name!r} has the code {codes[row]}",
+            row,
+            f", but only {len(labels)} states: was its array changed after the Dataset was built?",
         )
-    return ValueError(
-        f"column {name!r} has a missing value in row {row} (counting from 0), and {bad.sum():,} in "
-        "all. Drop those rows, fill them in, or give them a label such as 'unknown'. A -1 or "
-        "'NA' that is a real value must be declared among the states"
+    return MissingValueError(
+        f"column {name!r} has a missing value",
+        row,
+        ". Use missing_data_posterior, drop such rows, fill them in, or give them a label such as "
+        "'unknown'. A -1 or 'NA' that is a real value must be declared among the states",
     )

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_right
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +10,11 @@ import numpy as np
 from hdfast._native.arrays import AnyArray, Floats
 from hdfast._native.counting import Counter
 from hdfast._native.kernels import BadCodeError
-from hdfast.data.column import explain_bad_code
+from hdfast.data.column import explain_bad_code, missing_code
 from hdfast.data.layout import Layout, margin
 from hdfast.data.sparse import SparseTable, row_keys
 from hdfast.data.states import States
-from hdfast.graphs.names import Variables
+from hdfast.graphs.names import Variables, listing
 
 
 class Observations(NamedTuple):
@@ -22,13 +23,31 @@ class Observations(NamedTuple):
     codes: list[AnyArray]
     weights: Floats | None
 
+    def taken(self, rows: AnyArray) -> "Observations":
+        weights = None if self.weights is None else self.weights[rows]
+        return Observations([column[rows] for column in self.codes], weights)
 
-class Counts(NamedTuple):
-    """The layout's first tables as one dense vector, and the rest as their occupied cells."""
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Counts:
+    """All that a law needs of some data, as `law.count(data)` gives it.
+
+    Counts add up with ``+`` or `sum`, can be pickled, and stand for their data in `update` and
+    `log_marginal_likelihood`.
+    """
 
     layout: Layout
-    dense: Floats
-    sparse: tuple[SparseTable, ...]
+    dense: Floats  # The layout's first tables, end to end.
+    sparse: tuple[SparseTable, ...]  # The occupied cells of the rest.
+
+    @property
+    def total(self) -> float:
+        """The number of observations."""
+        return float(self.margin(0, ()))
+
+    @property
+    def stored_cells(self) -> int:
+        return len(self.dense) + sum(len(table.keys) for table in self.sparse)
 
     @property
     def n_dense(self) -> int:
@@ -52,7 +71,20 @@ class Counts(NamedTuple):
         offsets = self.layout.offsets
         return SparseTable.from_dense(self.dense[offsets[index] : offsets[index + 1]])
 
-    def plus(self, other: "Counts") -> "Counts":
+    def require_layout(self, layout: Layout) -> None:
+        if layout is not self.layout and layout.identity != self.layout.identity:
+            raise ValueError("these counts were made by a law with another graph or other states")
+
+    def __radd__(self, zero: object) -> "Counts":
+        return self if type(zero) is int and not zero else NotImplemented
+
+    def __repr__(self) -> str:
+        return f"<Counts of {self.total:,.15g} observations of {listing(self.layout.states)}>"
+
+    def __add__(self, other: "Counts") -> "Counts":
+        if not isinstance(other, Counts):
+            return NotImplemented
+        other.require_layout(self.layout)
         n_dense = max(self.n_dense, other.n_dense)
         rest = range(n_dense, len(self.layout.tables))
         sparse = tuple(self.occupied(index).plus(other.occupied(index)) for index in rest)
@@ -114,3 +146,16 @@ class explaining_bad_codes:
             for (name, labels), column in zip(self.states.items(), self.codes, strict=True):
                 if error := explain_bad_code(name, column, labels):
                     raise error from None
+
+
+def find_holes(states: States, codes: list[AnyArray]) -> tuple[AnyArray, Variables]:
+    """A mask of the rows with a missing value, and the variables that have one."""
+    incomplete, variables = np.zeros(len(codes[0]), bool), []
+    for (name, labels), column in zip(states.items(), codes, strict=True):
+        if column.max(initial=0) >= len(labels):
+            missing = column == missing_code(len(labels))
+            if error := explain_bad_code(name, np.where(missing, 0, column), labels):
+                raise error
+            incomplete |= missing
+            variables.append(name)
+    return incomplete, tuple(variables)

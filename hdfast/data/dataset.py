@@ -209,6 +209,8 @@ class Dataset:
 
 def observations_for(data: Any, states: States, workers: int | None) -> Observations:
     """Anything that `Dataset` takes, as codes of `states`. Other columns are not read."""
+    if isinstance(data, Observations):
+        return data
     if not isinstance(data, Dataset):
         raw = read_columns(source_of(data, states.variables), states.variables, workers)
         return Observations(list(map(codes_for, states, raw, states.values())), None)
@@ -223,3 +225,17 @@ def _weights(given: Any, name: str, rows: int) -> Floats:
         weights, lambda index: f"the weight in row {index[0]} of {name} (counting from 0)"
     )
     return weights
+
+
+def observations_but_for(
+    target: Variable, data: Any, states: States, workers: int | None
+) -> list[AnyArray]:
+    """Codes in which `target` is 0 throughout, whether or not the data has its column."""
+    others = states.among(v for v in states if v != target)
+    if isinstance(data, np.ndarray) and data.shape[1:] == (len(states),):
+        data = np.delete(data, states.position[target], 1)
+    codes = observations_for(data, others or states, workers).codes
+    hidden = np.zeros(len(codes[0]), code_type(len(states[target])))
+    codes = list(codes) if others else []
+    codes.insert(states.position[target], hidden)
+    return codes

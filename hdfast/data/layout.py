@@ -32,6 +32,22 @@ class Table(NamedTuple):
     width: int
 
 
+class Identity:
+    """A value with its hash computed once."""
+
+    def __init__(self, value: Hashable) -> None:
+        self.value, self.hash = value, hash(value)
+
+    def __hash__(self) -> int:
+        return self.hash
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Identity) and self.value == other.value)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Identity, (self.value,)
+
+
 class Layout:
     """Tables end to end, smallest first, so that those stored densely are always a prefix."""
 
@@ -62,6 +78,15 @@ class Layout:
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_plans": {}}
+
+    @cached_property
+    def identity(self) -> Hashable:
+        """Equal for two layouts iff their flat vectors mean the same."""
+        return Identity((tuple(self.tables), tuple(self.states.items())))
+
+    @cached_property
+    def of_whole_rows(self) -> "Layout":
+        return Layout(self.states, [(self.states.variables, 0)])
 
     @cached_property
     def _addressable(self) -> int:

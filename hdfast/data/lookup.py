@@ -8,13 +8,17 @@ import numpy as np
 
 from hdfast._native.arrays import AnyArray, Floats
 from hdfast._native.counting import Counter
+from hdfast._native.programs import LEAST_EXACT
 from hdfast.data.counts import explaining_bad_codes
 from hdfast.data.layout import Layout, along
 from hdfast.graphs.names import Variable, Variables
 
 # With many rows, it pays to add small tables together first, and look up fewer.
 MERGED_CELLS = 1 << 11
+TRIED_GROUPS = 4
 MERGED_FROM_ROWS = 32 * MERGED_CELLS
+# Finding the rows' cells in one table costs about as much as this many logs.
+FEW_FROM_VALUES = 1_000
 
 
 def sums_by_row(
@@ -28,6 +32,21 @@ def sums_by_row(
     with explaining_bad_codes(layout.states, codes):
         counter = Counter(codes, layout.states.cards, *layout.counting_plan)
         return counter.sum_cells(n_tables, np.ascontiguousarray(values), workers)
+
+
+def few_log_products(layout: Layout, values: Floats, codes: list[AnyArray]) -> Floats | None:
+    """As `sums_by_row` on the logs of `values`, taking only the logs that the rows need.
+
+    None if that is no quicker, or if one of those values may have underflowed.
+    """
+    n_tables, rows = len(layout.tables), len(codes[0])
+    if not 0 < 4 * rows * n_tables < layout.cells or values.size < FEW_FROM_VALUES * n_tables:
+        return None
+    with explaining_bad_codes(layout.states, codes):
+        counter = Counter(codes, layout.states.cards, *layout.counting_plan)
+        cells = [counter.locate(i, 1) + layout.offsets[i] for i in range(n_tables)]
+    picked = values.take(np.stack(cells, 1), 1)
+    return np.log(picked, out=picked).sum(2) if picked.min() >= LEAST_EXACT else None
 
 
 def sum_of_tables(layout: Layout, values: Floats, axes: Variables, indices: list[int]) -> Floats:
@@ -50,9 +69,9 @@ def _merging(layout: Layout) -> _Merging:
     groups_with: defaultdict[Variable, list[int]] = defaultdict(list)
     for index in reversed(range(len(layout.tables))):
         variables = layout.tables[index].variables
-        recent = {g for v in variables for g in groups_with[v][-4:]}
+        recent = {g for v in variables for g in groups_with[v][-TRIED_GROUPS:]}
         options = []
-        for g in recent.union(range(len(scopes))[-4:]):
+        for g in recent.union(range(len(scopes))[-TRIED_GROUPS:]):
             growth = math.prod(layout.states.shape(v for v in variables if v not in scopes[g]))
             fits = growth * math.prod(layout.states.shape(scopes[g])) <= MERGED_CELLS
             if fits and len(scopes[g]) + len(variables) < 32:

@@ -1,7 +1,5 @@
 """How two DAGs on the same variables relate."""
 
-from collections.abc import Mapping, Set
-
 from hdfast.graphs.dag import Dag
 from hdfast.graphs.names import Variable, listing
 
@@ -25,7 +23,7 @@ def require_same_skeleton(a: Dag, a_name: str, b: Dag, b_name: str) -> None:
                     )
 
 
-def require_room_for(source: Dag, target: Dag) -> None:
+def require_no_new_independence(source: Dag, target: Dag) -> None:
     """Raises unless every distribution that is Markov to `source` is Markov to `target`."""
     require_same_variables(source, "the network", target, "the DAG")
     if target == source or (
@@ -40,23 +38,7 @@ def require_room_for(source: Dag, target: Dag) -> None:
         if not networkx.is_d_separator(graph, {v}, earlier - parents, parents):
             raise ValueError(
                 f"the DAG makes {v!r} independent of earlier variables given its parents "
-                f"({listing(target.parents[v])}), and the network's DAG does not"
+                f"({listing(target.parents[v])}), and the network's DAG does not. If its "
+                "numbers have that independence all the same, work from its joint()"
             )
         earlier.add(v)
-
-
-def free_variables(dag: Dag, fixed: Mapping[Variable, Set[Variable]]) -> list[Variable]:
-    """The variables of a moral DAG into whose descendants only `fixed` arrows point.
-
-    `fixed` has the parents that each variable keeps throughout a family. A variable's descendants
-    are its subtree, where each variable hangs from its last parent.
-    """
-    rank = dag._rank
-    # The earliest tail of a reversible arrow into the subtree.
-    earliest = dict(rank)
-    for v in reversed(dag.topological_order):
-        if parents := dag._parent_sets[v]:
-            earliest[v] = min([earliest[v], *map(rank.__getitem__, parents - fixed[v])])
-            last = dag._last(parents)
-            earliest[last] = min(earliest[last], earliest[v])
-    return [v for v in dag.parents if earliest[v] == rank[v]]

@@ -155,6 +155,14 @@ class Dag:
     def _rank(self) -> dict[Variable, int]:
         return {v: i for i, v in enumerate(self._order)}
 
+    @cached_property
+    def _depth(self) -> dict[Variable, int]:
+        """The length of the longest path that ends at each variable."""
+        depth: dict[Variable, int] = {}
+        for v in self._order:
+            depth[v] = max(map(depth.__getitem__, self._parents[v]), default=-1) + 1
+        return depth
+
     def _last(self, variables: Any) -> Variable:
         """The latest in topological order. If the set is complete, the rest are its parents."""
         return max(variables, key=self._rank.__getitem__)

@@ -3,7 +3,10 @@
 import heapq
 import math
 from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
+
+Cost = tuple[int, int, int]
 
 
 class Elimination(NamedTuple):
@@ -12,16 +15,25 @@ class Elimination(NamedTuple):
 
 
 def eliminate(
-    neighbours: Sequence[Iterable[int]], cards: Sequence[int], keep: Collection[int] = ()
+    neighbours: Sequence[Iterable[int]],
+    cards: Sequence[int],
+    keep: Collection[int] = (),
+    most_cells: float = math.inf,
 ) -> Elimination:
-    """The best of three greedy orders over the vertices not in `keep`."""
+    """The best of a few greedy orders over the vertices not in `keep`.
+
+    An order is abandoned once it passes `most_cells`, so a result beyond that is unfinished.
+    """
     ones = [1] * len(cards)
-    by_fill = _Graph(neighbours, ones, cards)
-    best = by_fill.eliminate(keep, fill_first=True)
-    if by_fill.added_edges:
-        weighted = _Graph(neighbours, cards, cards).eliminate(keep, fill_first=True)
-        by_size = _Graph(neighbours, ones, cards).eliminate(keep, fill_first=False)
-        best = min(best, weighted, by_size, key=lambda order: order.cells)
+    first = _Graph(neighbours, ones, cards)
+    best = first.eliminate(keep, first.by_fill, most_cells)
+    others = [(ones, _Graph.by_number), (ones, _Graph.by_size)]
+    if len(set(cards)) > 1:
+        others.append((list(cards), _Graph.by_fill))
+    for weights, cost in others if first.added_edges else ():
+        graph = _Graph(neighbours, weights, cards)
+        order = graph.eliminate(keep, partial(cost, graph), min(best.cells, most_cells))
+        best = min(best, order, key=lambda order: order.cells)
     return best
 
 
@@ -73,12 +85,19 @@ class _Graph:
             self.fill[u] -= self.weights[v] * strangers
         self.changed |= near
 
-    def eliminate(self, keep: Collection[int], fill_first: bool) -> Elimination:
-        cost: Callable[[int], tuple[int, int, int]] = (
-            (lambda v: (self.fill[v], self.log_size[v], v))
-            if fill_first
-            else (lambda v: (self.log_size[v] if self.fill[v] else 0, self.fill[v], v))
-        )
+    def by_fill(self, v: int) -> Cost:
+        return self.fill[v], self.log_size[v], v
+
+    def by_size(self, v: int) -> Cost:
+        return self.log_size[v] if self.fill[v] else 0, self.fill[v], v
+
+    def by_number(self, v: int) -> Cost:
+        """A sweep, which suits grids and models unrolled in time."""
+        return self.fill[v] > 0, 0, v
+
+    def eliminate(
+        self, keep: Collection[int], cost: Callable[[int], Cost], most_cells: float
+    ) -> Elimination:
         left = set(range(len(self.cards))).difference(keep)
         heap = sorted(map(cost, left))
         families: list[tuple[int, ...]] = []
@@ -94,6 +113,8 @@ class _Graph:
             families.append(family)
             if frozenset(family) not in covered:
                 cells += math.prod(self.cards[u] for u in family)
+            if cells > most_cells:
+                break
             covered.add(frozenset(family[1:]))
             self.changed.clear()
             self._remove(v)

@@ -11,9 +11,10 @@ from hdfast._native.chordal import Search
 from hdfast.graphs.arrows import implied_parents, read_arrows
 from hdfast.graphs.blocks import Members
 from hdfast.graphs.chordal import ChordalGraph, as_chordal, skeleton
-from hdfast.graphs.comparison import free_variables, require_same_skeleton
+from hdfast.graphs.comparison import require_same_skeleton
 from hdfast.graphs.dag import Dag, as_dag
 from hdfast.graphs.enumeration import moral_dags
+from hdfast.graphs.freedom import free_variables, without_constants
 from hdfast.graphs.names import Variable, Variables, in_order, listing, state_count
 
 # `len` lists the members of a `with_arrows` family, up to this many variables in all.
@@ -128,7 +129,7 @@ class DagFamily:
     def dimension(self, states: Mapping[Variable, Any]) -> int:
         """The number of free parameters of a P-Dirichlet law."""
         cards = {v: state_count(states, v) for v in self._first.variables}
-        dag = self._first._among([v for v, card in cards.items() if card > 1])
+        dag = without_constants(self._first, cards)
         free = free_variables(dag, self._fixed)
         return dag.dimension(cards) + sum(math.prod(cards[u] for u in dag.parents[v]) for v in free)
 
@@ -213,7 +214,7 @@ class DagFamily:
         return as_dag(dag) in self._members
 
     def __eq__(self, other: object) -> bool:
-        """Built the same way, with the same members."""
+        """Built the same way, with the same members in any order."""
         if not isinstance(other, DagFamily):
             return NotImplemented
         return bool(self._identity() == other._identity())

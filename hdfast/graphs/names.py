@@ -62,6 +62,11 @@ def distinct(items: Any, what: str) -> tuple[Any, ...]:
     raise ValueError(f"{repeated!r} is repeated in {what}")
 
 
+def as_texts(items: Iterable[Any], what: str) -> tuple[str, ...]:
+    """For a format that has only text."""
+    return distinct(list(map(str, items)), f"{what}, once they are written as text")
+
+
 def select(variables: Any, known: Any) -> Variables:
     """Distinct members of `known`, from a list of them or from one alone."""
     alone = isinstance(variables, str) or not isinstance(variables, Iterable)

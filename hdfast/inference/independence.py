@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hdfast.data.limits import fits, too_large
+from hdfast.data.states import as_states
 from hdfast.graphs.chordal import is_directed
 from hdfast.graphs.dag import Dag, as_dag
 from hdfast.graphs.family import DagFamily
@@ -109,7 +110,9 @@ def check_independence(
     """
     if not isinstance(level, Real) or not 0 < level <= 0.5:
         raise ValueError(f"level is {level!r}, and must be a chance of false alarm such as 0.01")
-    if dags is None and isinstance(draws, Network):
+    if dags is None:
+        if not isinstance(draws, Network):
+            raise TypeError("draws must be a Network, or joint tables with dags and states=")
         dags = draws.dag
     tested, family = _dags_and_family(dags)
     batch = _as_batch(draws, tested[0], states)
@@ -148,7 +151,9 @@ def _as_batch(draws: Any, dag: Dag, states: Mapping[Variable, Any] | None) -> Ne
     if not isinstance(draws, Network):
         if states is None:
             raise TypeError("draws must be a Network, or joint tables with states= for their axes")
-        draws = Network.from_joint(dag, states, draws)
+        draws = Network._from_joint(dag, as_states(states), draws)
+    elif states is not None:
+        raise ValueError("a Network has its own states; states= is for joint tables")
     if (draws.size or 1) < LEAST_DRAWS:
         raise ValueError(f"the test needs at least {LEAST_DRAWS} draws, not {draws.size or 1}")
     return draws._as_logs()  # type: ignore[no-any-return]
@@ -190,7 +195,9 @@ def _conclusion(family: DagFamily | None, rejected: bool, constant: Row | None) 
     if family is None:
         return ""
     if rejected:
-        return "So the law is neither P-Dirichlet for this family nor hyper-Dirichlet."
+        return (
+            "So the law is neither P-Dirichlet for this family nor hyper-Dirichlet on this graph."
+        )
     if constant is not None:
         return f"The characterisation theorem does not apply: {constant} has a constant part."
     if unmoved := family._unmoved():

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from hdfast._native.arrays import Floats
+from hdfast._native.programs import LEAST_EXACT
 from hdfast.data.states import as_states
 from hdfast.graphs.chordal import skeleton
 from hdfast.graphs.comparison import require_same_skeleton
@@ -14,8 +15,8 @@ from hdfast.laws.graphical import GraphicalLaw
 from hdfast.laws.parameters import Parameters
 from hdfast.laws.priors import check_table
 from hdfast.laws.rows import DirichletRows
+from hdfast.laws.shares import LEAST_NORMAL
 from hdfast.laws.ties import Ties
-from hdfast.networks.evaluate import LEAST_EXACT
 from hdfast.networks.network import Network
 from hdfast.networks.structure import Structure
 
@@ -73,6 +74,9 @@ class DagDirichlet(GraphicalLaw):
     def _structure(self) -> Structure:
         return self._families
 
+    def _family_table(self, variable: Variable, max_bytes: float | None) -> Floats:
+        return self.table(variable, max_bytes=max_bytes)
+
     def _dag_rows(self) -> DirichletRows:
         return self._parameters.rows()
 
@@ -105,7 +109,7 @@ class DagDirichlet(GraphicalLaw):
             values = block._values_on(self._families, "x", workers, max_bytes)
             return density.at(values, block.log, workers)[0], values
 
-        least_exact = 1e-300 if network.dag.parents == self.dag.parents else LEAST_EXACT
+        least_exact = LEAST_NORMAL if network.dag.parents == self.dag.parents else LEAST_EXACT
         logs = density_of_networks(network, self.n_cells, at, least_exact)
         return checked_density(logs, network.size is None)
 

@@ -7,19 +7,18 @@ import numpy as np
 from hdfast._native.arrays import Floats
 from hdfast._native.densities import DensityTerms, stirling_rests
 from hdfast._native.log_gamma import row_sums
-from hdfast._native.threads import split
 from hdfast.laws.rows import DirichletRows
+from hdfast.laws.shares import LEAST_NORMAL
 from hdfast.networks.network import Network
 
 # Beyond this, the kernel's products are scaled down so that they cannot overflow.
 LARGEST_PLAIN_TOTAL = 2.0**900
-BLOCK_CELLS = 1 << 21
 
 
 class Density:
     def __init__(self, rows: DirichletRows) -> None:
         self.shares = shares = rows.shares()
-        self.log_means = shares.log_mean()
+        self.log_means = rows.log_means
         scale = 1.0 if shares.total.max() < LARGEST_PLAIN_TOTAL else 2.0**-128
         totals = (
             shares.total if scale == 1 else rows.spread(row_sums(rows.alpha * scale, rows.runs))
@@ -40,7 +39,7 @@ class Density:
     def divergence_from(self, other: "Density") -> float:
         """KL(self || other): the log ratio at this law's mean, plus what E log x adds to it."""
         shares, theirs = self.shares, other.shares.alpha
-        use_logs = bool(shares.mean.min() < 1e-300)
+        use_logs = bool(shares.mean.min() < LEAST_NORMAL)
         mean = self.log_means if use_logs else shares.mean
         at_mean = self.at(mean[None], use_logs, 1)[0] - other.at(mean[None], use_logs, 1)[0]
         change = shares.alpha - theirs
@@ -56,15 +55,15 @@ def density_of_networks(
 
     A network with one below `least_exact` is done again from its logs.
     """
-    batch = x._as_batch()
-    logs = np.empty(len(batch))
-    for first, end in split(len(batch), max(BLOCK_CELLS // cells, 1)):
-        block = batch[first:end]
-        logs[first:end], values = at(block)
-        if not x.log and not values.min() >= least_exact:
+
+    def of_block(block: Network) -> Floats:
+        logs, values = at(block)
+        if not x.log and not values.min(initial=1) >= least_exact:
             redone = np.flatnonzero(~(values.min(1) >= least_exact))
-            logs[first + redone] = at(block[redone]._as_logs())[0]
-    return logs
+            logs[redone] = at(block[redone]._as_logs())[0]
+        return logs
+
+    return x._by_blocks(of_block, (), None, cells)
 
 
 def checked_density(logs: Floats, single: bool) -> float | Floats:

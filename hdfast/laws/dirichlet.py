@@ -1,12 +1,14 @@
 """The classical Dirichlet law."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from hdfast._native.arguments import whole_number
-from hdfast._native.arrays import AnyArray, Floats
+from hdfast._native.arrays import AnyArray, Floats, Integers
+from hdfast._native.draws import random_key
 from hdfast.data.foreign import by_labels, index_labels, is_series
 from hdfast.data.limits import fits, too_large
 from hdfast.data.numbers import (
@@ -21,9 +23,11 @@ from hdfast.data.numbers import (
     require_probabilities,
 )
 from hdfast.graphs.names import distinct
+from hdfast.laws.blocks import in_blocks
 from hdfast.laws.density import Density, checked_density
 from hdfast.laws.rows import DirichletRows, log_moment, moment, multinomial_coefficient
 from hdfast.networks.joint import SUM_TOLERANCE
+from hdfast.networks.simulation import check_total, multinomial_counts
 from hdfast.networks.structure import label_order
 
 
@@ -174,8 +178,30 @@ class Dirichlet:
             size = whole_number(size, "size", 0)
             if out is None and not fits(doubles := size * len(self._prior), max_bytes):
                 what = f"{size:,} draws of {len(self._prior):,} cells"
-                raise too_large(what, doubles, max_bytes, "Draw fewer at a time, with start=")
+                raise too_large(what, doubles, max_bytes, "Draw fewer at a time, with blocks")
         return self._rows.sampler.sample(size, rng, start, log, out, workers)[0]
+
+    def blocks(
+        self,
+        size: int,
+        *,
+        block_size: int | None = None,
+        rng: Any = None,
+        start: int = 0,
+        log: bool = False,
+        workers: int | None = None,
+    ) -> Iterator[Floats]:
+        """The draws of ``sample(size)``, a block at a time, in constant memory."""
+        return in_blocks(self.sample, len(self._prior), size, block_size, rng, start, log, workers)
+
+    def predictive_counts(
+        self, n: int, *, replicates: int | None = None, rng: Any = None, workers: int | None = None
+    ) -> Integers:
+        """Dirichlet-multinomial counts of `n` trials: one vector, or one for each replicate."""
+        total = check_total(n)
+        size = None if replicates is None else whole_number(replicates, "replicates", 0)
+        probabilities = self.sample(size, rng=rng, workers=workers)
+        return multinomial_counts(total, probabilities, random_key(rng))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_density"}

@@ -1,34 +1,42 @@
 """What all laws on a graph share."""
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from hdfast._native.arguments import whole_number
-from hdfast._native.arrays import Floats
+from hdfast._native.arrays import AnyArray, Floats
+from hdfast._native.progress import Progress
+from hdfast._native.threads import split
 from hdfast.data.column import code_type
-from hdfast.data.counts import Observations
+from hdfast.data.counts import Counts, Observations
 from hdfast.data.dataset import observations_for
 from hdfast.data.layout import Layout
 from hdfast.data.limits import fits, quantity, too_large
 from hdfast.data.lookup import sum_of_tables
 from hdfast.data.numbers import as_floats, require_exponents
-from hdfast.data.states import Labels, States, match_labels
+from hdfast.data.states import match_labels
 from hdfast.graphs.chordal import skeleton
 from hdfast.graphs.comparison import require_same_skeleton
 from hdfast.graphs.dag import Dag
 from hdfast.graphs.family import DagFamily
 from hdfast.graphs.names import Variable, Variables, listing
+from hdfast.laws.blocks import in_blocks
 from hdfast.laws.density import Density
+from hdfast.laws.drawn_query import fill_query
+from hdfast.laws.law import Draws, Law
 from hdfast.laws.parameters import Parameters, check_ess
 from hdfast.laws.priors import base_prior
 from hdfast.laws.rows import SAMPLER_DOUBLES, DirichletRows
 from hdfast.laws.shares import Shares, variance
 from hdfast.networks.evaluate import Origin
-from hdfast.networks.network import Network
+from hdfast.networks.likelihood import class_shares, log_probabilities
+from hdfast.networks.network import BLOCK_CELLS, Network
+from hdfast.networks.question import Evidence, Question
+from hdfast.networks.simulation import Address, Sheet
 from hdfast.networks.structure import Structure
 
 if TYPE_CHECKING:
@@ -39,11 +47,10 @@ NO_CACHES = {"_drawn_rows": None, "_densities": None}
 CLOSED_FORM_DOUBLES = 16
 
 
-class GraphicalLaw(ABC):
+class GraphicalLaw(Law):
     """A law under which the rows of some DAG's conditional tables are independent Dirichlets."""
 
     _TABLE_NAME: str
-    _states: States
     _parameters: Parameters
     _drawn_rows: DirichletRows | None = None
     _densities: dict[str, Density] | None = None
@@ -86,35 +93,31 @@ class GraphicalLaw(ABC):
     def _pinned_arrows(self) -> list[Variables]:
         """The arrows that `to_dag` cannot reverse."""
 
-    @property
-    def states(self) -> Mapping[Variable, Labels]:
-        return self._states
-
-    @property
-    def variables(self) -> Variables:
-        return self._states.variables
-
     def _with(self, parameters: Parameters) -> Self:
         law = object.__new__(type(self))
         law.__dict__ = self.__dict__ | NO_CACHES | {"_parameters": parameters}
         return law
 
     def update(self, data: Any, *, workers: int | None = None) -> Self:
-        """The posterior given `data`, which is anything that `Dataset` takes.
+        """The posterior given `data`.
 
-        Columns and labels are matched by name. Other columns are ignored.
+        That is anything that `Dataset` takes; or an iterable of such batches, which are read one
+        at a time; or `Counts`. Columns and labels are matched by name. Other columns are ignored.
         """
-        return self._with(
-            self._parameters.update(observations_for(data, self._states, workers), workers)
-        )
+        return self._with(self._parameters.update(self._parameters.count(data, workers)))
+
+    def count(self, data: Any, *, workers: int | None = None) -> Counts:
+        """What `update` needs of `data`. The counts from separate workers add up."""
+        return self._parameters.count(data, workers)
 
     def log_marginal_likelihood(
         self, data: Any, *, multinomial: bool = False, workers: int | None = None
     ) -> float:
-        """The log probability of the rows in their order or, with `multinomial`, in any order."""
-        return self._parameters.log_moment(
-            observations_for(data, self._states, workers), multinomial, workers
-        )
+        """The log probability of the rows in their order or, with `multinomial`, in any order.
+
+        `data` is as in `update`.
+        """
+        return self._parameters.log_moment(data, multinomial, workers)
 
     def log_moment(self, exponents: Mapping[Any, float], *, workers: int | None = None) -> float:
         """log E prod p(cell)**exponent, or +inf if that moment does not exist.
@@ -218,7 +221,7 @@ class GraphicalLaw(ABC):
     def _as_network(self, x: Any) -> Network:
         if isinstance(x, Network):
             return x
-        return Network.from_joint(self._structure.dag, self._states, x)
+        return Network._from_joint(self._structure.dag, self._states, x)
 
     def sample(
         self,
@@ -268,6 +271,71 @@ class GraphicalLaw(ABC):
             return out
         return Network._trusted(structure, values, bool(log), origin)
 
+    def blocks(
+        self,
+        size: int,
+        *,
+        block_size: int | None = None,
+        rng: Any = None,
+        start: int = 0,
+        log: bool = False,
+        workers: int | None = None,
+    ) -> Iterator[Network]:
+        """The draws of ``sample(size)``, a block at a time, in constant memory.
+
+        By default a block holds about 8 MB.
+        """
+        return in_blocks(self.sample, self.n_cells, size, block_size, rng, start, log, workers)
+
+    def _fill_query(
+        self, question: Question, draws: Draws, out: Floats, max_bytes: float | None
+    ) -> None:
+        fill_query(self, question, draws, out, max_bytes)
+
+    def _fill_rows(
+        self, sheet: Sheet, evidence: Evidence, draws: Draws, key: int, max_bytes: float | None
+    ) -> None:
+        blocks = split(1 if sheet.size is None else sheet.size, max(BLOCK_CELLS // self.n_cells, 1))
+        with Progress(len(blocks)) as progress:
+            for done, (first, end) in enumerate(blocks, 1):
+                at, workers = draws.start + first, draws.workers
+                networks = self.sample(
+                    end - first, rng=draws.key, start=at, workers=workers, max_bytes=max_bytes
+                )
+                columns, address = sheet.rows_of(first, end - first), Address(key, at, sheet.start)
+                networks._simulate(columns, evidence, address, workers, max_bytes)
+                progress.reach(done)
+
+    def _log_predictive(
+        self, codes: list[AnyArray], workers: int | None, max_bytes: float | None
+    ) -> Floats:
+        return log_probabilities(  # type: ignore[no-any-return]
+            self._structure,
+            codes,
+            lambda rows: self._parameters.sums_by_row(Shares.log_mean, rows, workers)[None],
+            lambda: self._log_means(max_bytes),
+            workers,
+            max_bytes,
+        )[0]
+
+    def _class_shares(
+        self, target: Variable, codes: list[AnyArray], workers: int | None, max_bytes: float | None
+    ) -> Floats:
+        if self._parameters.layout.dense_prefix(len(codes[0])) < len(
+            self._parameters.layout.tables
+        ):
+            return super()._class_shares(target, codes, workers, max_bytes)
+        logs = self._log_means(max_bytes)
+        return class_shares(self._structure, logs, target, codes, workers, max_bytes)[0]  # type: ignore[no-any-return]
+
+    def _log_means(self, max_bytes: float | None) -> Floats:
+        self._require_room(CLOSED_FORM_DOUBLES * self.n_cells, max_bytes, "the mean")
+        return self._rows().log_means[None]
+
+    @abstractmethod
+    def _family_table(self, variable: Variable, max_bytes: float | None) -> Floats:
+        """One table of `_dag_rows`, without the others."""
+
     @property
     def n_cells(self) -> int:
         """The number of probabilities in one draw."""
@@ -300,7 +368,7 @@ class GraphicalLaw(ABC):
         )
         way_out = "Use a sparser graph (update, log_marginal_likelihood and log_moment still work)"
         if size and fits(doubles // (size + SAMPLER_DOUBLES) * (1 + SAMPLER_DOUBLES), max_bytes):
-            way_out = "Draw fewer at a time, with start="
+            way_out = "Draw fewer at a time, with blocks"
         raise too_large(what, doubles, max_bytes, way_out)
 
     def _margin(self, index: int, kept: Variables, max_bytes: float | None) -> Floats:

@@ -8,6 +8,7 @@ import numpy as np
 
 from hdfast._native.arrays import Floats, Integers
 from hdfast._native.log_gamma import fold
+from hdfast._native.programs import LEAST_EXACT
 from hdfast.data.foreign import by_labels
 from hdfast.data.layout import Layout, margin
 from hdfast.data.numbers import as_floats
@@ -20,9 +21,8 @@ from hdfast.laws.dag_dirichlet import DagDirichlet
 from hdfast.laws.density import checked_density, density_of_networks
 from hdfast.laws.graphical import GraphicalLaw
 from hdfast.laws.parameters import Parameters
-from hdfast.laws.priors import check_table, first_difference
+from hdfast.laws.priors import check_table, disagreement, first_difference
 from hdfast.laws.rows import DirichletRows
-from hdfast.networks.evaluate import LEAST_EXACT
 from hdfast.networks.network import Network
 from hdfast.networks.structure import Structure, cell_naming, wrong_shape
 
@@ -88,7 +88,7 @@ class HyperDirichlet(GraphicalLaw):
         if (gap := self.graph._unjoined_pair(chosen)) is not None:
             raise ValueError(
                 f"{gap[0]!r} and {gap[1]!r} are in no clique together, so their margin is not "
-                "Dirichlet; use sample(size).query(variables)"
+                "Dirichlet; use query(variables)"
             )
         index = self._cliques.layout.place[self.graph._clique_holding(chosen)]
         return self._margin(index, chosen, max_bytes)
@@ -164,16 +164,18 @@ class HyperDirichlet(GraphicalLaw):
             i = graph._clique_holding(separator)
             first, second = (margin(arrays[k], graph.cliques[k], separator) for k in (i, j))
             if (at := first_difference(first, second)) is not None:
+                words = disagreement(states, separator, at, first[at], second[at])
                 raise ValueError(
-                    f"tables[{keys[i]!r}] and tables[{keys[j]!r}] disagree on "
-                    f"{states.describe_cell(separator, at) or 'the total weight'}: their sums are "
-                    f"{first[at]} and {second[at]}, and must be equal"
+                    f"tables[{keys[i]!r}] and tables[{keys[j]!r}] {words}, and must be equal"
                 )
         return arrays
 
     @property
     def _structure(self) -> Structure:
         return self._cliques.families
+
+    def _family_table(self, variable: Variable, max_bytes: float | None) -> Floats:
+        return self.table(list(self._structure.dag._family(variable)), max_bytes=max_bytes)
 
     def _dag_rows(self) -> DirichletRows:
         layout = self._structure.layout

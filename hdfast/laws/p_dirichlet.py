@@ -10,8 +10,8 @@ from hdfast.data.foreign import by_labels
 from hdfast.data.layout import along, margin
 from hdfast.data.numbers import as_floats, indexed, require_positive
 from hdfast.data.states import States, as_states
-from hdfast.graphs.comparison import free_variables
 from hdfast.graphs.family import DagFamily, as_family
+from hdfast.graphs.freedom import free_variables, without_constants
 from hdfast.graphs.names import Variable, Variables, listing, select
 from hdfast.laws.dag_dirichlet import DagDirichlet
 from hdfast.networks.network import Network
@@ -65,7 +65,7 @@ class PDirichlet(DagDirichlet):
         states: Mapping[Variable, Any],
         *,
         weights: Mapping[Variable, Any],
-        mean: Network | Mapping[Variable, Any] | None = None,
+        mean: Any = None,
         max_bytes: float | None = None,
     ) -> "PDirichlet":
         """Any P-Dirichlet law, from its mean and the weights that the family leaves free.
@@ -76,9 +76,9 @@ class PDirichlet(DagDirichlet):
             For each root of ``family.first``, its total weight. For any other of
             ``family.free_variables``, the weight of each of its rows: a number, or an array with
             an axis for each parent. One that is left out is tied, as in a hyper-Dirichlet law.
-        mean : Network or mapping, optional
-            A positive distribution that is Markov to the graph, or its conditional tables in
-            ``family.first``. By default, uniform.
+        mean : Network, array or mapping, optional
+            A positive distribution that is Markov to the graph: a network, its joint table, or its
+            conditional tables in ``family.first``. By default, uniform.
 
         Examples
         --------
@@ -93,13 +93,14 @@ class PDirichlet(DagDirichlet):
         dag, even = family.first, DagDirichlet(family.first, declared)
         if mean is None:
             mean = even.mean(max_bytes=max_bytes)
-        elif not isinstance(mean, Network):
+        elif isinstance(mean, Mapping):
             mean = Network(dag, declared, mean)
-        if mean.size is not None or mean.log:
-            raise ValueError("mean must be a single network of probabilities, not a batch or logs")
+        mean = even._as_network(mean)
+        mean._require_single("mean")
         shares = mean._values_on(even._structure, "mean", None, max_bytes)
-        varying = dag._among([v for v, labels in declared.items() if len(labels) > 1])
-        _check_weighted(weights, declared, free_variables(varying, family._fixed))
+        varying = without_constants(dag, declared)
+        free = dict.fromkeys([*family.free_variables, *free_variables(varying, family._fixed)])
+        _check_weighted(weights, declared, list(free))
 
         tables: dict[Variable, Floats] = {}
         for v in dag.topological_order:
@@ -112,7 +113,8 @@ class PDirichlet(DagDirichlet):
                 last = varying._last(tied_to)
                 totals = along(margin(tables[last], dag._family(last), tied_to), tied_to, parents)
             elif v in varying.parents:
-                raise ValueError(f"weights needs an entry for the root {v!r}")
+                why = ", whose parents have one state each" if parents else ""
+                raise ValueError(f"weights needs an entry for the root {v!r}{why}")
             else:
                 totals = np.ones(())
             tables[v] = totals[..., None] * (table / table.sum(-1, keepdims=True))

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from hdfast._native.arrays import AnyArray, Floats
-from hdfast.data.counts import Counts, Observations, cell_keys, count
+from hdfast.data.batches import Tally, count_batches
+from hdfast.data.counts import Counts, cell_keys
 from hdfast.data.layout import Layout, margin
 from hdfast.data.lookup import sums_by_row
-from hdfast.data.sparse import SparseTable, row_keys
+from hdfast.data.sparse import SparseTable
 from hdfast.graphs.names import Variables, listing
 from hdfast.laws.rows import DirichletRows, log_moment, moment, multinomial_coefficient
 from hdfast.laws.shares import Shares
@@ -57,19 +58,26 @@ class Parameters:
         self._rows = n_tables, rows
         return rows
 
-    def _count(self, data: Observations, workers: int | None) -> Counts:
-        n_dense = None if isinstance(self.prior, float) else len(self.layout.tables)
-        return count(self.layout, data, n_dense, workers)
+    def count(self, data: Any, workers: int | None, cells: Tally | None = None) -> Counts:
+        """Of anything that `update` takes. `cells` gets the counts of whole rows too."""
+        layout = self.layout
+        n_dense = None if isinstance(self.prior, float) else len(layout.tables)
+        if not isinstance(data, Counts):
+            return count_batches(layout, data, n_dense, workers, cells)
+        data.require_layout(layout)
+        if cells is not None:
+            raise ValueError("multinomial=True needs the rows, not just their counts in each table")
+        return data if n_dense is None else Counts(layout, data.prefix(n_dense), ())
 
-    def update(self, data: Observations, workers: int | None) -> "Parameters":
-        added = self._count(data, workers)
+    def update(self, added: Counts) -> "Parameters":
         return Parameters(
-            self.layout, self.prior, added if self.counts is None else self.counts.plus(added)
+            self.layout, self.prior, added if self.counts is None else self.counts + added
         )
 
-    def log_moment(self, data: Observations, multinomial: bool, workers: int | None) -> float:
-        """The observations' weights are the exponents."""
-        exponents = self._count(data, workers)
+    def log_moment(self, data: Any, multinomial: bool, workers: int | None) -> float:
+        """The data's weights are the exponents."""
+        cells = Tally(self.layout.of_whole_rows) if multinomial else None
+        exponents = self.count(data, workers, cells)
         n_dense = exponents.n_dense
         parts = [moment(self.rows(n_dense), exponents.dense, workers)] if n_dense else []
         constant = 0.0
@@ -80,11 +88,8 @@ class Parameters:
             )
             parts.append(part)
             constant += correction
-        if multinomial:
-            keys = row_keys(data.codes, self.layout.states.cards, workers)
-            parts.append(
-                multinomial_coefficient(SparseTable.from_rows(keys, data.weights).values, workers)
-            )
+        if cells is not None:
+            parts.append(multinomial_coefficient(cells.total().occupied(0).values, workers))
         return log_moment(parts, constant)
 
     def prior_margin(self, index: int, kept: Variables) -> Floats:
@@ -120,7 +125,10 @@ class Parameters:
         layout = self.layout
         even = isinstance(self.prior, float)
         n_dense = layout.dense_prefix(len(codes[0])) if even else len(layout.tables)
-        terms = term(self.rows(n_dense).shares()) if n_dense else np.zeros(0)
+        terms = np.zeros(0)
+        if n_dense:
+            rows = self.rows(n_dense)
+            terms = rows.log_means if term is Shares.log_mean else term(rows.shares())
         sums = sums_by_row(layout, terms[None], codes, n_dense, workers)[0]
         for index in range(n_dense, len(layout.tables)):
             sums += term(self._shares_at(index, cell_keys(layout, index, codes, workers)))

@@ -8,7 +8,7 @@ from hdfast._native.arrays import Floats
 from hdfast.data.layout import Layout
 from hdfast.data.numbers import Naming, require_positive
 from hdfast.data.states import States
-from hdfast.graphs.names import listing
+from hdfast.graphs.names import Variables, listing
 from hdfast.networks.network import Network
 from hdfast.networks.structure import label_order
 
@@ -31,12 +31,18 @@ def first_difference(a: Floats, b: Floats) -> tuple[int, ...] | None:
     return tuple(map(int, np.unravel_index(differs.argmax(), differs.shape)))
 
 
+def disagreement(
+    states: States, shared: Variables, at: tuple[int, ...], first: float, second: float
+) -> str:
+    cell = states.describe_cell(shared, at) or "the total weight"
+    return f"disagree on {cell}: their sums are {first} and {second}"
+
+
 def base_prior(layout: Layout, ess: float, base: Any, max_bytes: float | None) -> Floats:
     """`ess` times the base network's margins."""
     if not isinstance(base, Network):
         raise TypeError(f"base must be a Network, not {type(base).__name__}")
-    if base.size is not None or base.log:
-        raise ValueError("base must be a single network of probabilities, not a batch or logs")
+    base._require_single("base")
     prior = ess * _with_states(base, layout.states)._margins(layout, None, max_bytes)
     if not prior.min() > 0:
         cell = int(prior.argmin())

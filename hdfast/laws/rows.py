@@ -32,6 +32,10 @@ class DirichletRows:
     def sampler(self) -> Sampler:
         return Sampler(self.alpha, self.runs)
 
+    @cached_property
+    def log_means(self) -> Floats:
+        return self.shares().log_mean()
+
     def spread(self, per_row: Floats) -> Floats:
         """Each row's value, in each of its cells."""
         if len(per_row) == 1:

@@ -7,6 +7,9 @@ import numpy as np
 from hdfast._native.arrays import Floats
 from hdfast._native.densities import stirling_rests
 
+# Clear of the doubles that are short of digits.
+LEAST_NORMAL = 1e-300
+
 
 class Shares(NamedTuple):
     """Arrays with an entry for each cell."""
@@ -20,7 +23,7 @@ class Shares(NamedTuple):
     def log_mean(self) -> Floats:
         with np.errstate(divide="ignore", invalid="ignore"):
             logs = np.where(self.mean > 0.5, np.log1p(-self.complement), np.log(self.mean))
-        if (tiny := self.mean < 1e-300).any():
+        if (tiny := self.mean < LEAST_NORMAL).any():
             logs[tiny] = np.log(self.alpha[tiny]) - self.log_total[tiny]
         return logs
 

@@ -9,10 +9,10 @@ from collections.abc import Iterator, Mapping, Set
 from functools import cached_property
 
 from hdfast.data.layout import Layout
-from hdfast.graphs.comparison import free_variables
+from hdfast.graphs.freedom import free_variables, without_constants
 from hdfast.graphs.names import Variable, Variables, listing
 from hdfast.laws.parameters import Parameters
-from hdfast.laws.priors import first_difference
+from hdfast.laws.priors import disagreement, first_difference
 from hdfast.networks.structure import Structure
 
 
@@ -21,7 +21,7 @@ class Ties:
 
     def __init__(self, structure: Structure, parameters: Parameters) -> None:
         self.structure, self.parameters = structure, parameters
-        self.dag = structure.dag._among([v for v, k in structure.states.items() if len(k) > 1])
+        self.dag = without_constants(structure.dag, structure.states)
         self.roots = [v for v, parents in self.dag.parents.items() if not parents]
 
     @cached_property
@@ -41,11 +41,8 @@ class Ties:
         if at is None:
             return None
         first, second = (self.parameters.margin(i, shared)[at] for i in indices)
-        cell = self.structure.states.describe_cell(shared, at)
-        return (
-            f"the tables of {u!r} and {v!r} disagree on {cell or 'the total weight'}: "
-            f"their sums are {first} and {second}"
-        )
+        words = disagreement(self.structure.states, shared, at, first, second)
+        return f"the tables of {u!r} and {v!r} {words}"
 
     def obstacle(self, fixed: Mapping[Variable, Set[Variable]]) -> str | None:
         """Why the law is not Dirichlet for a family that keeps only the `fixed` parents."""

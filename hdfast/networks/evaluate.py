@@ -6,12 +6,10 @@ import numpy as np
 
 from hdfast._native.arrays import AnyArray, Floats
 from hdfast._native.draws import Sampler
-from hdfast._native.programs import run_program
+from hdfast._native.programs import SAFE_SUM, run_program
 from hdfast._native.threads import split
 from hdfast.networks.program import Program
 
-# Dividing by a sum above SAFE_SUM loses only probabilities below LEAST_EXACT.
-SAFE_SUM, LEAST_EXACT = 1e-100, 1e-200
 REDONE_CELLS = 1 << 21
 
 

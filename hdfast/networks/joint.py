@@ -47,9 +47,9 @@ def is_markov(
     """
     table = Joint(as_states(states), joint)
     try:
-        fits = table.fits(dag_of(model), tolerance)
+        fits = table.cells_that_factorise(dag_of(model), tolerance)
     except NotChordalError:
-        fits = table.fits_pairs(model, tolerance)
+        fits = table.cells_with_pairs_independent(model, tolerance)
     answers = fits.reshape(*table.leading, -1).all(-1)
     return np.asarray(answers) if table.leading else bool(answers)
 
@@ -79,26 +79,37 @@ class Joint:
         return np.asarray(self.values.sum(axes, keepdims=True))
 
     def _conditional(self, family: Variables) -> Floats:
-        """A row of probability 0 could be anything, and is uniform."""
+        """A row of probability 0 is NaN."""
         margin = self._margin(family)
         totals = margin.sum(self.states.position[family[-1]] - len(self.states), keepdims=True)
-        uniform = np.full(margin.shape, 1 / len(self.states[family[-1]]))
-        return np.asarray(np.divide(margin, totals, out=uniform, where=totals > 0))
+        with np.errstate(invalid="ignore"):
+            return np.asarray(margin / totals)
 
-    def conditional_tables(self, dag: Dag) -> dict[Variable, Floats]:
-        families = {v: dag._family(v) for v in self.states}
+    def conditional_tables(self, dag: Dag) -> list[Floats]:
         axes = self.states.variables
-        return {v: along(self._conditional(f), axes, f) for v, f in families.items()}
+        return [along(self._conditional(f), axes, f) for f in map(dag._family, axes)]
 
-    def fits(self, dag: Dag, tolerance: float) -> AnyArray:
-        """Whether each cell is the product of its conditional probabilities."""
+    def _product(self, dag: Dag) -> Floats:
         self.states.require_variables(dag.variables, "the model")
         product = np.ones(())
         for variable in self.states:
             product = product * self._conditional(dag._family(variable))
-        return _agree(self.values, product, tolerance)
+        return np.nan_to_num(product, copy=False)
 
-    def fits_pairs(self, graph: Any, tolerance: float) -> AnyArray:
+    def cells_that_factorise(self, dag: Dag, tolerance: float) -> AnyArray:
+        return _agree(self.values, self._product(dag), tolerance)
+
+    def require_markov(self, dag: Dag, tolerance: float) -> None:
+        product = self._product(dag)
+        if not (agrees := _agree(self.values, product, tolerance)).all():
+            at = tuple(map(int, np.unravel_index(agrees.argmin(), agrees.shape)))
+            raise ValueError(
+                f"{indexed('joint')(at)} is {self.values[at]}, but the product of its conditional "
+                f"probabilities is {product[at]}: the table is not Markov to the model. If that "
+                "is rounding, use Network.from_joint with a larger tolerance"
+            )
+
+    def cells_with_pairs_independent(self, graph: Any, tolerance: float) -> AnyArray:
         """Whether each two unjoined variables are independent given the rest, cell by cell."""
         undirected = read_undirected(graph)
         names, near = undirected.variables, undirected.neighbour_positions()

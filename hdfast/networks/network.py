@@ -1,25 +1,39 @@
 """Bayesian networks: one set of conditional tables, or a batch of them."""
 
-from collections.abc import Iterator, Mapping
+import math
+import os
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from hdfast._native.arrays import Floats
+from hdfast._native.arrays import AnyArray, Floats, Integers
+from hdfast._native.draws import random_key
+from hdfast._native.programs import LEAST_EXACT
+from hdfast._native.progress import Progress
+from hdfast._native.threads import split
+from hdfast.data.dataset import observations_but_for, observations_for
 from hdfast.data.layout import Layout
-from hdfast.data.limits import fits, quantity, too_large
-from hdfast.data.numbers import indexed, require, require_probabilities
-from hdfast.data.states import Labels, as_states
-from hdfast.graphs.comparison import require_room_for
+from hdfast.data.limits import fits, too_large
+from hdfast.data.lookup import few_log_products, sums_by_row
+from hdfast.data.numbers import require, require_probabilities
+from hdfast.data.states import Labels, States, as_states
+from hdfast.graphs.comparison import require_no_new_independence
 from hdfast.graphs.dag import Dag, as_dag
-from hdfast.graphs.names import Variable, listing, select
-from hdfast.networks.evaluate import LEAST_EXACT, Origin, evaluate
+from hdfast.graphs.names import Variable, listing
+from hdfast.networks.evaluate import Origin, evaluate
 from hdfast.networks.joint import SUM_TOLERANCE, Joint, complete_dag, dag_of
-from hdfast.networks.plans import margins_program, query_program
+from hdfast.networks.likelihood import checked_shares, class_shares, log_probabilities
+from hdfast.networks.plans import conditioning_program, margins_program, query_program
 from hdfast.networks.program import Program
+from hdfast.networks.question import Evidence, Question, require_room_to_run
 from hdfast.networks.result import QueryResult
+from hdfast.networks.simulation import Address, Sheet, check_total, simulate_into, table_of_counts
 from hdfast.networks.structure import Structure, cell_naming
+
+# Draws are worked on this many cells at a time, where each needs a copy.
+BLOCK_CELLS = 1 << 20
 
 
 class Network:
@@ -87,11 +101,18 @@ class Network:
         to it, as `is_markov` judges; ``tolerance=1`` takes the nearest distribution that is.
         A row that has probability 0 is made uniform.
         """
-        table = Joint(as_states(states), joint)
-        dag = complete_dag(table.states) if model is None else dag_of(model)
-        rule = "the product of its conditional probabilities: the table is not Markov to the model"
-        require(table.fits(dag, tolerance), table.values, indexed("joint"), rule)
-        return cls(dag, table.states, table.conditional_tables(dag))
+        return cls._from_joint(model, as_states(states), joint, tolerance)._with_gaps_filled()
+
+    @classmethod
+    def _from_joint(
+        cls, model: Any, states: States, joint: Any, tolerance: float = 1e-9
+    ) -> "Network":
+        """A row that has probability 0 is NaN."""
+        table = Joint(states, joint)
+        dag = complete_dag(states) if model is None else dag_of(model)
+        table.require_markov(dag, tolerance)
+        structure = Structure(dag, states)
+        return cls._trusted(structure, structure.layout.flatten(table.conditional_tables(dag)))
 
     @property
     def dag(self) -> Dag:
@@ -133,27 +154,160 @@ class Network:
         max_bytes: float | None = None,
     ) -> QueryResult:
         """The exact joint probabilities of `variables` in each draw, given labels of others."""
-        structure, states = self._structure, self._structure.states
-        chosen = select(variables, states)
-        given = {} if given is None else given
-        if not isinstance(given, Mapping):
-            raise TypeError(f"given must map variables to labels, not {given!r}")
-        if not chosen:
-            raise ValueError("a query needs at least one variable")
-        evidence = {v: states.code(v, given[v]) for v in select(list(given), states)}
-        if both := [v for v in chosen if v in evidence]:
-            raise ValueError(f"{listing(both)} cannot be both asked for and given")
-        key = chosen, frozenset(evidence.items())
-        program = structure.layout.remembered(
-            key, lambda: query_program(structure, chosen, evidence)
+        question = Question.read(self._structure.states, variables, given)
+        return question.answer(self._probabilities(question, workers, max_bytes), self._log)
+
+    def _probabilities(
+        self, question: Question, workers: int | None, max_bytes: float | None
+    ) -> Floats:
+        structure, evidence = self._structure, question.evidence
+        key = question.variables, evidence.variables, self._origin is not None
+        program = structure.layout.remembered(key, lambda: query_program(structure, *key))
+        return self._run(program.given(evidence.codes), question, workers, max_bytes)
+
+    def log_prob(
+        self, data: Any, *, workers: int | None = None, max_bytes: float | None = None
+    ) -> Floats:
+        """The log probability of each row, with axes ``(draw, row)``.
+
+        Missing values are summed out. Weights are not applied.
+        """
+        structure, layout = self._structure, self._structure.layout
+        codes = observations_for(data, structure.states, workers).codes
+
+        def of_block(block: Network) -> Floats:
+            def logs() -> Floats:
+                return block._as_logs()._values
+
+            def of_complete(rows: list[AnyArray]) -> Floats:
+                if (
+                    not block._log
+                    and (few := few_log_products(layout, block._values, rows)) is not None
+                ):
+                    return few
+                return sums_by_row(layout, logs(), rows, len(layout.tables), workers)
+
+            return log_probabilities(structure, codes, of_complete, logs, workers, max_bytes)
+
+        sums = self._by_blocks(of_block, (len(codes[0]),), max_bytes)
+        return sums[0] if self.size is None else sums
+
+    def class_probabilities(
+        self,
+        target: Variable,
+        data: Any,
+        *,
+        workers: int | None = None,
+        max_bytes: float | None = None,
+    ) -> Floats:
+        """The probability of each state of `target` given the rest of each row.
+
+        The axes are ``(draw, row, state)``. The target's own column is not needed, and not read.
+        Missing values are summed out.
+        """
+        structure = self._structure
+        structure.index_of(target)
+        codes = observations_but_for(target, data, structure.states, workers)
+        shares = self._by_blocks(
+            lambda block: class_shares(
+                structure, block._as_logs()._values, target, codes, workers, max_bytes
+            ),
+            (len(codes[0]), len(structure.states[target])),
+            max_bytes,
         )
-        results = self._run(program, f"the query of {listing(chosen)}", workers, max_bytes)
-        labelled = {v: states[v][code] for v, code in evidence.items()}
-        if evidence and (impossible := np.isnan(results[..., 0])).any():
-            where = "" if self.size is None else f" in draw {impossible.argmax()}"
-            raise ValueError(f"the evidence {labelled!r} has probability 0{where}")
-        shaped = results.reshape(results.shape[:-1] + states.shape(chosen))
-        return QueryResult(shaped, {v: states[v] for v in chosen}, labelled, self._log)
+        with np.errstate(divide="ignore"):
+            return checked_shares(np.log(shares) if self._log else shares, self.size is None)
+
+    def _by_blocks(
+        self,
+        work: Callable[["Network"], Floats],
+        shape: tuple[int, ...],
+        max_bytes: float | None,
+        cells: int = 0,
+    ) -> Floats:
+        """`work` gives an array of this shape for each draw of a block, using `cells` for it."""
+        batch = self._as_batch()
+        if not fits(doubles := len(batch) * math.prod(shape), max_bytes):
+            what = f"{math.prod(shape):,} values for each of {len(batch):,} draws"
+            raise too_large(what, doubles, max_bytes, "Use fewer rows or draws at a time")
+        step = max(BLOCK_CELLS // max(self._structure.layout.cells, cells), 1)
+        if len(batch) <= step:
+            return work(batch)
+        results = np.empty((len(batch), *shape))
+        with Progress(len(batch), "draws") as progress:
+            for first, end in split(len(batch), step):
+                results[first:end] = work(batch[first:end])
+                progress.reach(end)
+        return results
+
+    def simulate(
+        self,
+        n: int,
+        *,
+        given: Mapping[Variable, Any] | None = None,
+        rng: Any = None,
+        start: int = 0,
+        workers: int | None = None,
+        max_bytes: float | None = None,
+    ) -> Any:
+        """A `Dataset` of `n` independent rows; from a batch, a sequence with one for each draw.
+
+        With `given`, rows come from the exact conditional distribution, however rare that
+        evidence. With one seed, row i is the same for any `n`, `start` or `workers`.
+        """
+        states = self._structure.states
+        evidence, sheet = (
+            Evidence.read(states, given),
+            Sheet(states, self.size, n, start, max_bytes),
+        )
+        address = Address(random_key(rng), 0, sheet.start)
+        self._simulate(sheet.columns, evidence, address, workers, max_bytes)
+        return sheet.data()
+
+    def _simulate(
+        self,
+        columns: dict[Variable, AnyArray],
+        evidence: Evidence,
+        address: Address,
+        workers: int | None,
+        max_bytes: float | None,
+    ) -> None:
+        network = self._given(evidence, workers, max_bytes) if evidence.variables else self
+        for variable, code in zip(evidence.variables, evidence.codes, strict=True):
+            columns[variable][:] = code
+        values = np.atleast_2d(np.exp(network._values) if self._log else network._values)
+        simulate_into(columns, network._structure, values, address, workers)
+
+    def _given(self, evidence: Evidence, workers: int | None, max_bytes: float | None) -> "Network":
+        """A network of the variables that are not observed."""
+        mine = self._structure
+        structure, program = mine.layout.remembered(
+            ("given", evidence.variables), lambda: conditioning_program(mine, evidence.variables)
+        )
+        what = "the network given the evidence"
+        values = self._run(program.given(evidence.codes), what, workers, max_bytes)
+        evidence.require_possible(values[..., -1])
+        return Network._trusted(structure, values[..., :-1], self._log)._with_gaps_filled()
+
+    def simulate_counts(
+        self,
+        n: int,
+        variables: Any = None,
+        *,
+        given: Mapping[Variable, Any] | None = None,
+        rng: Any = None,
+        workers: int | None = None,
+        max_bytes: float | None = None,
+    ) -> Integers:
+        """The contingency table of `n` simulated rows, with axes ``(draw, *variables)``.
+
+        It is drawn directly, so its cost does not depend on `n`. By default it is over all the
+        variables that are not given.
+        """
+        total = check_total(n)
+        question = Question.read(self._structure.states, variables, given, or_all=True)
+        result = question.answer(self._probabilities(question, workers, max_bytes), self._log)
+        return table_of_counts(total, result, random_key(rng))
 
     def to_dag(
         self, dag: Any, *, workers: int | None = None, max_bytes: float | None = None
@@ -177,7 +331,7 @@ class Network:
         mine = self._structure
 
         def plan() -> tuple[Structure, Program]:
-            require_room_for(mine.dag, dag)
+            require_no_new_independence(mine.dag, dag)
             theirs = Structure(dag, mine.states)
             return theirs, margins_program(mine, theirs.layout, conditional=True)
 
@@ -206,6 +360,13 @@ class Network:
         program = self._structure.layout.remembered(layout, plan)
         return self._run(program, "the margins of the network", workers, max_bytes)
 
+    def _require_single(self, name: str) -> None:
+        if self.size is not None or self._log:
+            raise ValueError(
+                f"{name} must be a single network of probabilities, not a batch or logs; take "
+                "one draw, or law.mean()"
+            )
+
     def _as_batch(self) -> "Network":
         return Network._trusted(
             self._structure, np.atleast_2d(self._values), self._log, self._origin
@@ -223,16 +384,18 @@ class Network:
         return Network._trusted(self._structure, logs, True)
 
     def _run(
-        self, program: Program, what: str, workers: int | None, max_bytes: float | None
+        self, program: Program, what: Any, workers: int | None, max_bytes: float | None
     ) -> Floats:
-        batch = np.atleast_2d(self._values)
-        doubles = len(batch) * program.out_cells + program.slots
-        if not fits(doubles, max_bytes):
-            cells, slots = quantity(program.out_cells), quantity(program.slots)
-            what += f", with {cells} cells a draw and {slots} to work in,"
-            raise too_large(what, doubles, max_bytes, "Ask for fewer variables or draws")
+        batch = self._values if self._values.ndim == 2 else self._values[None]
+        require_room_to_run(program, len(batch), what, max_bytes)
         results = evaluate(program, batch, self._log, self._origin, workers)
         return results if self._values.ndim == 2 else results[0]
+
+    def write_bif(self, path: str | os.PathLike[str]) -> None:
+        """Writes a single network as a BIF file, with every digit. Names and labels become text."""
+        from hdfast.io.bif_writer import write_bif
+
+        write_bif(self, path)
 
     def __len__(self) -> int:
         if self.size is None:

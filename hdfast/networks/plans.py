@@ -1,20 +1,24 @@
-"""Programs for a query, and for the margins of many sets of variables."""
+"""Programs for a query, for many margins, and for a network given evidence."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from hdfast.data.layout import Layout
 from hdfast.graphs.dag import Dag
-from hdfast.graphs.elimination import eliminate
 from hdfast.graphs.names import Variable, Variables
+from hdfast.networks.buckets import buckets_for, relevant_tables, sum_out
 from hdfast.networks.program import ONE, Factor, Program, ProgramWriter
 from hdfast.networks.structure import Structure
 
 
 def query_program(
-    structure: Structure, variables: Variables, evidence: Mapping[Variable, int]
+    structure: Structure,
+    variables: Variables,
+    observed: Variables,
+    positive: bool,
+    places: Mapping[Variable, Factor] | None = None,
 ) -> Program:
-    writer = ProgramWriter(structure)
-    writer.write(_joint(writer, variables, evidence), writer.cells(variables))
+    writer = ProgramWriter(structure, observed, places)
+    writer.write(_joint(writer, variables, positive), writer.cells(variables))
     return writer.finish()
 
 
@@ -26,10 +30,35 @@ def margins_program(structure: Structure, layout: Layout, conditional: bool) -> 
         if families and dag._is_complete(table.variables):
             margin = writer.multiply(families[dag._last(table.variables)], ONE, table.variables)
         else:
-            margin = _joint(writer, table.variables, {})
+            margin = _joint(writer, table.variables, False)
         writer.write(margin, table.width if conditional else table.cells)
         writer.release(margin)
     return writer.finish()
+
+
+def conditioning_program(structure: Structure, observed: Variables) -> tuple[Structure, Program]:
+    """A network of the other variables given these, then a cell that is NaN if they cannot be.
+
+    An ancestor of the evidence depends on those that were eliminated after it.
+    """
+    writer, dag, states = ProgramWriter(structure, observed), structure.dag, structure.states
+    ancestors = relevant_tables(dag, (), writer.observed, False)
+    buckets = buckets_for(structure, ancestors, (), writer.observed)
+    parents = {bucket[0]: bucket[1:] for bucket in reversed(buckets)}
+    unchanged = [v for v in dag.topological_order if v not in parents and v not in writer.observed]
+    for v in unchanged:
+        parents[v] = tuple(u for u in dag.parents[v] if u not in writer.observed)
+    rest = states.among(v for v in states if v in parents)
+    given = Structure._trusted(Dag._trusted(parents, tuple(parents)), rest)
+
+    def write(table: Factor) -> None:
+        writer.write(table, len(states[table.scope[-1]]), given.offset_of(table.scope[-1]))
+
+    for v in unchanged:
+        write(table := writer.read(v))
+        writer.release(table)
+    writer.write(sum_out(writer, ancestors, buckets, (), write), 1, given.layout.cells)
+    return given, writer.finish()
 
 
 def _family_margins(writer: ProgramWriter) -> dict[Variable, Factor]:
@@ -37,53 +66,15 @@ def _family_margins(writer: ProgramWriter) -> dict[Variable, Factor]:
     dag = writer.structure.dag
     families: dict[Variable, Factor] = {}
     for variable in dag.topological_order:
-        factors = [writer.read(variable, {})]
+        factors = [writer.read(variable)]
         if parents := dag.parents[variable]:
             factors.append(writer.multiply(families[dag._last(parents)], ONE, parents))
         families[variable] = writer.combine(factors, dag._family(variable))
     return families
 
 
-def _ancestry(dag: Dag, variables: Iterable[Variable]) -> list[Variable]:
-    found = dict.fromkeys(variables)
-    waiting = list(found)
-    while waiting:
-        fresh = [parent for parent in dag.parents[waiting.pop()] if parent not in found]
-        found.update(dict.fromkeys(fresh))
-        waiting += fresh
-    return sorted(found, key=dag._rank.__getitem__)
-
-
-def _joint(writer: ProgramWriter, variables: Variables, evidence: Mapping[Variable, int]) -> Factor:
-    """Variable elimination. Only ancestors matter: any other table sums to 1."""
-    dag = writer.structure.dag
-    relevant = _ancestry(dag, (*variables, *evidence))
-    number = {variable: i for i, variable in enumerate(relevant)}
-    scopes = [[number[u] for u in dag._family(v) if u not in evidence] for v in relevant]
-    neighbours: list[set[int]] = [set() for _ in relevant]
-    for scope in scopes:
-        for i in scope:
-            neighbours[i].update(scope)
-    keep = {number[variable] for variable in (*variables, *evidence)}
-    families = []
-    if len(keep) < len(relevant):
-        families = eliminate(neighbours, writer.states.shape(relevant), keep).families
-
-    # A factor waits in the bucket of its first variable to go. The last bucket is the result.
-    turn = {family[0]: i for i, family in enumerate(families)}
-
-    def bucket_of(scope: Iterable[int]) -> int:
-        return min((turn[i] for i in scope if i in turn), default=len(families))
-
-    unread: list[list[Variable]] = [[] for _ in range(len(families) + 1)]
-    messages: list[list[Factor]] = [[] for _ in unread]
-    for variable, scope in zip(relevant, scopes, strict=True):
-        unread[bucket_of(scope)].append(variable)
-
-    def combine(bucket: int, scope: Variables) -> Factor:
-        tables = [writer.read(variable, evidence) for variable in unread[bucket]]
-        return writer.combine(tables + messages[bucket], scope)
-
-    for bucket, (_, *others) in enumerate(families):
-        messages[bucket_of(others)].append(combine(bucket, tuple(relevant[i] for i in others)))
-    return combine(len(families), variables)
+def _joint(writer: ProgramWriter, variables: Variables, positive: bool) -> Factor:
+    structure = writer.structure
+    tables = relevant_tables(structure.dag, variables, writer.observed, positive)
+    buckets = buckets_for(structure, tables, variables, writer.observed)
+    return sum_out(writer, tables, buckets, variables)

@@ -1,4 +1,4 @@
-"""Writing sum-product programs for the kernel. csrc/hdfast.h describes the steps."""
+"""Writing sum-product programs for the kernel. csrc/interface.h describes the steps."""
 
 import math
 from collections import defaultdict
@@ -9,6 +9,7 @@ import numpy as np
 
 from hdfast._native.arrays import Integers
 from hdfast._native.programs import MULTIPLY, READ, WRITE
+from hdfast.data.states import States
 from hdfast.graphs.names import Variable, Variables
 from hdfast.networks.structure import Structure
 
@@ -23,29 +24,65 @@ class Factor(NamedTuple):
 ONE = Factor((), 0)
 
 
+class Shifts(NamedTuple):
+    """For each i, the entry `places[i]` moves by `strides[i]` for each step of a given code."""
+
+    places: Integers
+    givens: Integers
+    strides: Integers
+
+    @classmethod
+    def of(cls, triples: Sequence[tuple[int, int, int]]) -> "Shifts":
+        return cls(*np.array(triples, np.int64).reshape(-1, 3).T)
+
+    def applied(self, values: Integers, codes: Sequence[int]) -> Integers:
+        moved = values.copy()
+        np.add.at(moved, self.places, np.array(codes, np.int64)[self.givens] * self.strides)
+        return moved
+
+
 class Program(NamedTuple):
+    """As written, every observed variable is in its first state."""
+
     steps: Integers
     slots: int
     out_cells: int
     operations: int
+    shifts: Shifts
+
+    def given(self, codes: Sequence[int]) -> "Program":
+        if not codes:
+            return self
+        return Program(self.shifts.applied(self.steps, codes), *self[1:])
+
+
+def strides_of(states: States, scope: Variables) -> dict[Variable, int]:
+    strides, stride = {}, 1
+    for variable in reversed(scope):
+        strides[variable] = stride
+        stride *= len(states[variable])
+    return strides
 
 
 class ProgramWriter:
-    def __init__(self, structure: Structure) -> None:
+    """`places` says where tables lie, and with which axes, if not as in the structure."""
+
+    def __init__(
+        self,
+        structure: Structure,
+        observed: Variables = (),
+        places: Mapping[Variable, Factor] | None = None,
+    ) -> None:
         self.structure, self.states = structure, structure.states
+        self.observed = {variable: i for i, variable in enumerate(observed)}
+        self._places = places
         self._steps: list[int] = []
+        self._shifts: list[tuple[int, int, int]] = []
         self._free: defaultdict[int, list[int]] = defaultdict(list)
         self._slots, self._out_cells, self._operations = 1, 0, 1
 
     def cells(self, scope: Variables) -> int:
         return math.prod(self.states.shape(scope))
-
-    def _strides(self, scope: Variables) -> dict[Variable, int]:
-        strides, stride = {}, 1
-        for variable in reversed(scope):
-            strides[variable] = stride
-            stride *= len(self.states[variable])
-        return strides
 
     def _step(self, kind: int, a: Factor, b: Factor, over: Variables, scope: Variables) -> Factor:
         cells = self.cells(scope)
@@ -54,7 +91,7 @@ class ProgramWriter:
         else:
             out = Factor(scope, self._slots)
             self._slots += cells
-        strides = [self._strides(factor.scope) for factor in (a, b, out)]
+        strides = [strides_of(self.states, factor.scope) for factor in (a, b, out)]
         axes: list[list[int]] = []
         for variable in over:
             size, steps = len(self.states[variable]), [s.get(variable, 0) for s in strides]
@@ -62,20 +99,28 @@ class ProgramWriter:
                 axes[-1] = [axes[-1][0] * size, *steps]  # The two loops run as one.
             elif size > 1:
                 axes.append([size, *steps])
-        axes = axes or [[1, 0, 0, 0]]
+        if kind == READ or not axes or axes[-1][3]:
+            axes.append([1, 0, 0, 0])  # Nothing is summed.
+        if len(axes) < 2:
+            axes.insert(0, [1, 0, 0, 0])
         self._steps += [kind, len(axes), a.slot, b.slot, out.slot, cells]
         for axis in axes:
             self._steps += axis
         self._operations += self.cells(over)
         return out
 
-    def read(self, variable: Variable, evidence: Mapping[Variable, int]) -> Factor:
-        """A variable's conditional table, at the codes that `evidence` gives."""
-        family = self.structure.dag._family(variable)
-        first = self.structure.layout.offsets[self.structure.index[variable]]
-        first += sum(evidence.get(v, 0) * stride for v, stride in self._strides(family).items())
-        scope = tuple(v for v in family if v not in evidence)
-        return self._step(READ, Factor(family, first), ONE, scope, scope)
+    def read(self, variable: Variable) -> Factor:
+        """A variable's conditional table, at the observed codes."""
+        structure, observed = self.structure, self.observed
+        if self._places is None:
+            table = Factor(structure.dag._family(variable), structure.offset_of(variable))
+        else:
+            table = self._places[variable]
+        for v, stride in strides_of(self.states, table.scope).items():
+            if v in observed:
+                self._shifts.append((len(self._steps) + 2, observed[v], stride))
+        scope = tuple(v for v in table.scope if v not in observed)
+        return self._step(READ, table, ONE, scope, scope)
 
     def multiply(self, a: Factor, b: Factor, scope: Variables) -> Factor:
         """The product, summed over the variables outside `scope`."""
@@ -101,14 +146,20 @@ class ProgramWriter:
             if factor != ONE:
                 self._free[self.cells(factor.scope)].append(factor.slot)
 
-    def write(self, factor: Factor, width: int) -> None:
-        """Appends the factor to the results, with each row of `width` cells scaled to sum to 1."""
+    def write(self, factor: Factor, width: int, at: int | None = None) -> None:
+        """Puts the factor in the results, with each row of `width` cells scaled to sum to 1."""
         cells = self.cells(factor.scope)
-        self._steps += [WRITE, 0, factor.slot, width, self._out_cells, cells]
+        self._steps += [WRITE, 0, factor.slot, width, self._out_cells if at is None else at, cells]
         self._out_cells += cells
         self._operations += cells
 
     def finish(self) -> Program:
         # A program too large to address is refused for its memory before it can run.
-        steps = self._steps if self._slots + self._out_cells < 2**62 else []
-        return Program(np.array(steps, np.int64), self._slots, self._out_cells, self._operations)
+        addressable = self._slots + self._out_cells < 2**62
+        return Program(
+            np.array(self._steps if addressable else [], np.int64),
+            self._slots,
+            self._out_cells,
+            self._operations,
+            Shifts.of(self._shifts if addressable else []),
+        )

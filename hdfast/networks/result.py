@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from hdfast._native.arrays import AnyArray, Floats
-from hdfast.data.states import Labels
-from hdfast.graphs.names import FrozenDict, Variable, Variables
+from hdfast.data.states import Labels, States
+from hdfast.graphs.names import FrozenDict, Variable, Variables, select
 from hdfast.networks.summary import Summary, labelled_table, summarise
 
 
@@ -20,12 +20,12 @@ class QueryResult:
     def __init__(
         self,
         values: Floats,
-        states: Mapping[Variable, Labels],
+        states: States,
         given: Mapping[Variable, Any],
         log: bool,
     ) -> None:
         self._values, self._log = values, log
-        self._states, self._given = FrozenDict(states), FrozenDict(given)
+        self._states, self._given = states, FrozenDict(given)
 
     @property
     def variables(self) -> Variables:
@@ -40,6 +40,10 @@ class QueryResult:
         return self._given
 
     @property
+    def log(self) -> bool:
+        return self._log
+
+    @property
     def shape(self) -> tuple[int, ...]:
         return tuple(self._values.shape)
 
@@ -51,6 +55,18 @@ class QueryResult:
 
     def __getitem__(self, index: Any) -> Any:
         return self._values[index]
+
+    def sel(self, labels: Mapping[Variable, Any] | None = None, /, **named: Any) -> Any:
+        """The values at a label of some variables, which lose their axes.
+
+        Write ``sel(height="high")``, or give a dict where names are not identifiers.
+        """
+        chosen = {**(labels or {}), **named}
+        select(list(chosen), self._states)
+        index = [
+            self._states.code(v, chosen[v]) if v in chosen else slice(None) for v in self._states
+        ]
+        return self._values[(..., *index)][()]
 
     def summary(self, level: float = 0.95) -> Summary:
         """Each cell's mean, SD and equal-tailed credible interval over the draws."""

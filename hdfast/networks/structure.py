@@ -2,11 +2,13 @@
 
 from collections.abc import Hashable, Mapping
 from functools import cached_property
-from typing import Any
+from itertools import accumulate, chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hdfast._native.arrays import Floats, Integers
+from hdfast._native.arrays import AnyArray, Floats, Integers
+from hdfast._native.counting import Counter
 from hdfast.data.foreign import by_labels
 from hdfast.data.layout import Layout, along
 from hdfast.data.numbers import Naming, as_numbers
@@ -15,11 +17,29 @@ from hdfast.graphs.dag import Dag
 from hdfast.graphs.names import Variable, Variables, listing, select
 
 
+class RowGraph(NamedTuple):
+    """The arrays of an hd_model."""
+
+    table_of: Integers
+    order: Integers
+    child_starts: Integers
+    children: Integers
+
+
 class Structure:
     """A DAG, its states, and where each variable's table lies in a flat vector."""
 
     def __init__(self, dag: Dag, states: States) -> None:
         states.require_variables(dag.variables, "the DAG")
+        self._lay_out(dag, states)
+
+    @classmethod
+    def _trusted(cls, dag: Dag, states: States) -> "Structure":
+        structure = cls.__new__(cls)
+        structure._lay_out(dag, states)
+        return structure
+
+    def _lay_out(self, dag: Dag, states: States) -> None:
         self.dag, self.states = dag, states
         parents = dag.parents
         self.layout = Layout(states, [((*parents[v], v), len(parents[v])) for v in states])
@@ -27,6 +47,9 @@ class Structure:
 
     def table(self, values: Floats, variable: Variable) -> Floats:
         return self.layout.view(values, self.index_of(variable))
+
+    def offset_of(self, variable: Variable) -> int:
+        return self.layout.offsets[self.index[variable]]
 
     def index_of(self, variable: Variable) -> int:
         if not isinstance(variable, Hashable) or variable not in self.index:
@@ -55,10 +78,27 @@ class Structure:
     def cell_naming(self, variable: Variable) -> Naming:
         return cell_naming(variable, self.dag._family(variable), self.states)
 
-    @cached_property
+    @property
     def identity(self) -> Hashable:
-        """Equal for two structures iff their flat vectors mean the same."""
-        return Identity((tuple(self.layout.tables), tuple(self.states.items())))
+        return self.layout.identity
+
+    @cached_property
+    def row_graph(self) -> RowGraph:
+        position = self.states.position
+        children: list[list[int]] = [[] for _ in position]
+        for variable, i in position.items():
+            for parent in self.dag.parents[variable]:
+                children[position[parent]].append(i)
+        lists = (
+            self.layout.place,
+            [position[v] for v in self.dag.topological_order],
+            [0, *accumulate(map(len, children))],
+            [*chain.from_iterable(children)],
+        )
+        return RowGraph(*(np.array(numbers, np.int64) for numbers in lists))
+
+    def columns(self, codes: list[AnyArray]) -> Counter:
+        return Counter(codes, self.states.cards, *self.layout.counting_plan)
 
     def positions_in(self, other: "Structure", name: str) -> Integers:
         """Where each cell lies in the flat vector of the same DAG, listed in another order."""
@@ -72,19 +112,6 @@ class Structure:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Structure, (self.dag, self.states)
-
-
-class Identity:
-    """A value with its hash computed once."""
-
-    def __init__(self, value: Hashable) -> None:
-        self.value, self.hash = value, hash(value)
-
-    def __hash__(self) -> int:
-        return self.hash
-
-    def __eq__(self, other: object) -> bool:
-        return self is other or (isinstance(other, Identity) and self.value == other.value)
 
 
 def label_order(variable: Variable, theirs: Labels, mine: Labels, name: str) -> Integers:

@@ -54,9 +54,7 @@ def test_a_missing_value_is_never_dropped(kind, name, copies):
     assert (hd.Dataset(table).states, len(hd.Dataset(table))) == (STATES, 4 * copies)
     prior = hd.HyperDirichlet("size:legs", STATES)
     for call in (prior.update, prior.log_marginal_likelihood):
-        with pytest.raises(
-            ValueError, match=f"'{name}' has a missing value in row 2 .* Drop those"
-        ):
+        with pytest.raises(ValueError, match=f"'{name}' has a missing value in row 2 .* drop such"):
             call(table)
 
 

@@ -109,3 +109,11 @@ def test_bad_input():
     ]:
         with pytest.raises((ValueError, TypeError), match=message):
             hd.check_independence(*arguments, **options)
+
+
+def test_joint_tables_with_an_undefined_row_are_not_given_an_invented_one():
+    joints = hd.Dirichlet([1, 1]).sample(500, rng=0)[:, None, :] * np.array([[1.0], [0.0]])
+    with pytest.raises(ValueError, match=r"P\(b \| a=1\) is undefined"):
+        hd.check_independence(joints, {"b": ["a"]}, states={"a": 2, "b": 2})
+    with pytest.raises(ValueError, match="no limit"):
+        hd.DagDirichlet({"b": ["a"]}, {"a": 2, "b": 2}, ess=2).logpdf(joints[0])

@@ -280,3 +280,10 @@ def test_a_clique_too_large_to_store_converts():
 def test_a_moment_that_does_not_exist_is_infinite():
     law = paw_law(a=5, c=[1, 20, 3])[0]
     assert law.log_moment({(0, 0, 0, 0): -0.01}) < math.inf == law.log_moment({(0, 0, 0, 0): -1})
+
+
+def test_free_parameters_with_a_constant_root_and_a_joint_table_as_the_mean():
+    family, states = hd.DagFamily.with_arrows("a:b", [("a", "b")]), {"a": 1, "b": 2}
+    weights = dict.fromkeys(family.free_variables, 8)
+    law = hd.PDirichlet.from_free_parameters(family, states, weights=weights, mean=[[0.25, 0.75]])
+    assert law.table("b").tolist() == [[2, 6]]

@@ -1,15 +1,19 @@
 import multiprocessing
 import os
+import pickle
 import signal
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
+from places import ROOT
 
 import hdfast as hd
+from hdfast._native import progress
 from hdfast._native.threads import run_tasks
 
 
@@ -101,3 +105,53 @@ def test_the_environment_chooses_the_instruction_set(simd):
 
 def test_an_unknown_instruction_set_is_refused():
     assert "HDFAST_SIMD is 'mmx', and this processor supports" in run_with_simd("mmx").stderr
+
+
+LONG_CALLS = """
+import os, signal, sys, threading, time
+import numpy as np
+import hdfast as hd
+from models import grid
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+law = hd.DagDirichlet(grid(200, 15), dict.fromkeys(grid(200, 15), 2))
+rows = np.full((5000, 3000), -1)
+rows[:, -1] = np.arange(5000) % 2
+threading.Timer(1.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+try:
+    while True:
+        {call}
+except KeyboardInterrupt:
+    print("stopped")
+"""
+
+
+@pytest.mark.parametrize(
+    "call", ["law.query([(199, 14)], size=10**6, log=True)", "law.log_predictive(rows)"]
+)
+def test_ctrl_c_stops_work_that_would_take_hours(call):
+    command = [sys.executable, "-c", LONG_CALLS.format(call=call)]
+    done = subprocess.run(command, cwd=ROOT / "tests/support", capture_output=True, timeout=60)
+    assert (done.stdout, done.stderr) == (b"stopped\n", b"")
+
+
+@pytest.mark.parametrize("on_terminal", [True, False])
+def test_progress_shows_only_on_a_terminal(monkeypatch, capsys, on_terminal):
+    monkeypatch.setattr(progress, "DELAY_SECONDS", 0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: on_terminal)
+    monkeypatch.setattr("tqdm.tqdm.monitor_interval", 0)
+    list(hd.Dirichlet([1, 2]).blocks(10, block_size=2))
+    assert ("draws" in capsys.readouterr().err) == on_terminal
+
+
+def test_queries_and_rows_from_many_threads_and_through_pickle():
+    law = hd.HyperDirichlet("a:b + b:c + c:d", dict.fromkeys("abcd", 9))
+
+    def work(law, code):
+        rows = law.predictive(500, given={"b": code}, rng=code)
+        return np.append(law.query("a", {"d": code}, size=200, rng=0), law.log_predictive(rows))
+
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(partial(work, law), range(9)))
+    for code, values in enumerate(found):
+        assert np.array_equal(values, work(pickle.loads(pickle.dumps(law)), code))

@@ -48,3 +48,15 @@ def independence(u, v):
 
 def mean_fit(sample, expected):
     return stats.ttest_1samp(sample, expected).pvalue
+
+
+def counts_fit(counts, probabilities):
+    """Of a table of counts. An impossible cell must be empty, and rare ones are pooled."""
+    counts, expected = np.ravel(counts), np.ravel(probabilities) * np.sum(counts)
+    if counts[expected == 0].any():
+        return 0.0
+    common = expected >= 10
+    pooled = [np.append(x[common], x[~common].sum()) for x in (counts, expected)]
+    if pooled[1][-1] < 10:
+        pooled = [np.append(x[1:-1], x[0] + x[-1]) for x in pooled]
+    return stats.chisquare(*pooled).pvalue if len(pooled[0]) > 1 else 1.0

@@ -1,12 +1,19 @@
 /* The kernels' interface. Kernels trust their plans, keep no state and may run on any thread. */
-#ifndef HDFAST_H
-#define HDFAST_H
+#ifndef HD_INTERFACE_H
+#define HD_INTERFACE_H
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-typedef enum { HD_OK, HD_NO_MEMORY, HD_BAD_CODE } hd_status;
+typedef enum { HD_OK, HD_NO_MEMORY, HD_BAD_CODE, HD_TOO_LARGE, HD_STOPPED } hd_status;
+
+/* Lets work that cannot be cut into short tasks be stopped. Each thread has its own. */
+typedef struct {
+    bool (*stopped)(void *context);
+    void *context;
+    size_t work; /* Since `stopped` was last asked. */
+} hd_watch;
 
 /* A flat vector is a sequence of runs, each of `rows` Dirichlet rows of `width` cells. */
 typedef struct {
@@ -71,16 +78,26 @@ typedef struct {
 
 typedef struct hd_sampler hd_sampler;
 
-/* Prepares for positive, finite shapes, which it does not keep. NULL if memory runs out. */
-hd_sampler *hd_sampler_new(const double *alpha, const hd_run *runs, size_t n_runs);
+/* Some rows of a larger model, which are to have the values that they would have within it. */
+typedef struct {
+    const int64_t *positions; /* Of each cell. */
+    size_t cells;             /* Of the whole model. */
+    bool all_ones;            /* Its shapes are. */
+} hd_selection;
+
+/* Prepares for positive, finite shapes. `selection` may be NULL, and no argument is kept.
+   NULL if memory runs out. */
+hd_sampler *hd_sampler_new(const double *alpha, const hd_run *runs, size_t n_runs,
+                           const hd_selection *selection);
 void hd_sampler_free(hd_sampler *sampler);
 size_t hd_sampler_blocks(const hd_sampler *sampler);
 
 /* ---- Sum-product programs ---- */
 
 /* A step is {kind, number of axes, a, b, out, cells of out}, then {size, a's stride, b's stride,
-   out's stride} for each axis. Slot 0 holds 1.
-     HD_READ      slots[out] = the network's cell a, along the axes (at least one).
+   out's stride} for each axis. Slot 0 holds 1. There are at least two axes, and out does not move
+   on the last.
+     HD_READ      slots[out] = the network's cell a, along the axes.
      HD_MULTIPLY  slots[out] = the sum of slots[a] slots[b] over the axes that out does not move on.
      HD_WRITE     results[out] = slots[a], in rows of b cells, each divided by its sum. No axes. */
 enum { HD_READ, HD_MULTIPLY, HD_WRITE, HD_STEP_WORDS = 6 };
@@ -96,6 +113,35 @@ typedef struct {
     bool use_logs;    /* Work on the log scale; the next two need it. */
     bool are_logs, write_logs;
 } hd_networks;
+
+/* ---- Rows under a network ---- */
+
+/* Variable v is column v, and the last axis of table table_of[v]. */
+typedef struct {
+    hd_tables tables;
+    const int64_t *table_of, *order; /* The order is topological. */
+    const int64_t *child_starts, *children;
+} hd_model;
+
+/* Some rows under each of some networks, whose flat vectors lie end to end in `values`. Output for
+   a row goes to network * n_rows + row. The offsets are added to address random numbers. */
+typedef struct {
+    const double *values;
+    size_t first_network, end_network, first_row, end_row, n_rows;
+    uint64_t key, network_offset, row_offset;
+    hd_watch *watch;
+} hd_row_job;
+
+/* What to find for rows in which the largest code of a column's type is a hole. */
+typedef struct {
+    const int64_t *turn; /* Holes are eliminated by increasing turn. */
+    int64_t target;      /* -1, or a variable that is always a hole and has the last turn. */
+    size_t max_bytes;
+    /* Each of these may be NULL. */
+    double *log_totals;      /* The log probability of the observed entries. */
+    double *shares;          /* The probability of each state of the target. */
+    const hd_column *filled; /* Gets a joint draw of the holes. */
+} hd_hole_job;
 
 /* ---- One table of kernels for each instruction set ---- */
 
@@ -148,15 +194,29 @@ typedef struct {
     /* Runs networks first .. end, each to its row of `out`. `least` gets the smallest sum that a
        row was divided by or, on the log scale, the smallest of the rows' largest terms. */
     hd_status (*run_program)(const hd_program *program, const hd_networks *in, size_t first,
-                             size_t end, double *out, double *least);
+                             size_t end, double *out, double *least, hd_watch *watch);
+
+    /* Writes the model's columns, from networks of probabilities. */
+    hd_status (*simulate)(const hd_model *model, const hd_row_job *job);
+
+    /* From networks of logs. After a failure, `row` says where. */
+    hd_status (*solve_holes)(const hd_model *model, const hd_row_job *job, const hd_hole_job *holes,
+                             size_t *row);
 
     /* The building blocks on one value, so that they can be checked. */
     void (*philox)(uint64_t key, const uint32_t counter[4], uint32_t out[4]);
     double (*log_ratio)(double p, double q);
     double (*exp)(double x);
+    size_t (*state_of_uniform)(const double *p, size_t width, uint64_t u, uint64_t *bounds);
 } hd_kernels;
 
 /* The i-th best table that this processor can run, or NULL past the last. */
 const hd_kernels *hd_supported_kernels(size_t i);
+
+/* The table in use, which is set at import. */
+extern const hd_kernels *hd_active;
+
+/* The hdfast_api of hdfast/include/hdfast.h. */
+const void *hd_public_api(void);
 
 #endif

@@ -1,0 +1,306 @@
+/* Exact inference on the missing entries of each row, by variable elimination in logs.
+
+   Each row has its own holes, so each gets its own small problem: the tables that touch a hole, at
+   the row's observed codes. A hole with no observed descendant sums to 1 and is left out. */
+
+#define MOST_SCOPE 62
+
+typedef struct {
+    int64_t variable, stride;
+} factor_axis;
+
+typedef struct log_factor {
+    struct log_factor *next; /* In its bucket. */
+    const double *logs;
+    size_t n_axes;
+    factor_axis axes[];
+} log_factor;
+
+typedef struct {
+    uint32_t code;
+    bool open, barren, table_used; /* An open variable is a hole that must be eliminated. */
+    log_factor *bucket;
+    /* After elimination: the weights of its states, for each cell of the variables in `message`. */
+    const log_factor *message;
+    const double *weights;
+    size_t given_cells, mark;
+} row_variable;
+
+typedef struct {
+    const hd_model *model;
+    const hd_hole_job *holes;
+    const double *logs;
+    row_variable *variables;
+    int64_t *missing, *open; /* In topological order, and in order of elimination. */
+    size_t n_missing, n_open, marks;
+    char *arena;
+    size_t used, room;
+    double log_total;
+} row_problem;
+
+/* NULL if the arena is full, and the row must be tried again with a larger one. */
+INLINE void *take(row_problem *p, size_t bytes) {
+    void *block = p->arena + p->used;
+    p->used += bytes;
+    return p->used + VECTOR_BYTES <= p->room ? block : NULL;
+}
+
+INLINE size_t states_of(const row_problem *p, int64_t v) { return p->model->tables.columns[v].states; }
+
+INLINE int64_t turn_of(const row_problem *p, int64_t v) { return p->holes->turn[v]; }
+
+/* Reads the row, and says whether it differs from the one before. */
+static hd_status read_row(row_problem *p, size_t row, bool *changed) {
+    const hd_model *m = p->model;
+    size_t n_before = p->n_missing, n = 0;
+    for (size_t i = 0; i < m->tables.n_columns; i++) {
+        int64_t v = m->order[i];
+        hd_column column = m->tables.columns[v];
+        uint32_t code = column.bytes == 1 ? ((const uint8_t *)column.codes)[row]
+                                          : ((const uint16_t *)column.codes)[row];
+        if (code < column.states) {
+            *changed |= p->variables[v].code != code;
+            p->variables[v].code = code;
+            continue;
+        }
+        if (code != (column.bytes == 1 ? UINT8_MAX : UINT16_MAX)) return HD_BAD_CODE;
+        *changed |= n >= n_before || p->missing[n] != v;
+        p->missing[n++] = v;
+    }
+    *changed |= n != n_before;
+    p->n_missing = n;
+    return HD_OK;
+}
+
+static void find_open_holes(row_problem *p) {
+    const hd_model *m = p->model;
+    for (size_t v = 0; v < m->tables.n_columns; v++)
+        p->variables[v].open = p->variables[v].barren = p->variables[v].table_used = false;
+    p->n_open = 0;
+    for (size_t i = p->n_missing; i--;) {
+        int64_t v = p->missing[i];
+        row_variable *x = &p->variables[v];
+        x->code = 0, x->bucket = NULL, x->barren = v != p->holes->target;
+        for (int64_t k = m->child_starts[v]; k < m->child_starts[v + 1]; k++)
+            x->barren &= p->variables[m->children[k]].barren;
+        if (!(x->open = !x->barren && (states_of(p, v) > 1 || v == p->holes->target))) continue;
+        size_t place = p->n_open++;
+        for (; place && turn_of(p, p->open[place - 1]) > turn_of(p, v); place--)
+            p->open[place] = p->open[place - 1];
+        p->open[place] = v;
+    }
+}
+
+/* A factor waits for the first of its variables to go. */
+INLINE void put_in_bucket(row_problem *p, log_factor *f) {
+    if (!f->n_axes) {
+        p->log_total += *f->logs;
+        return;
+    }
+    int64_t first = f->axes[0].variable;
+    for (size_t k = 1; k < f->n_axes; k++)
+        if (turn_of(p, f->axes[k].variable) < turn_of(p, first)) first = f->axes[k].variable;
+    f->next = p->variables[first].bucket, p->variables[first].bucket = f;
+}
+
+/* The cell of v's table at the current codes. With `f`, also its axes over the open holes. */
+INLINE const double *table_cell(const row_problem *p, int64_t v, log_factor *f) {
+    const hd_tables *t = &p->model->tables;
+    int64_t table = p->model->table_of[v], cell = t->offsets[table], stride = 1;
+    for (int64_t i = t->starts[table + 1]; i-- > t->starts[table];) {
+        int64_t u = t->axes[i];
+        if (f && p->variables[u].open) f->axes[f->n_axes++] = (factor_axis){u, stride};
+        cell += stride * p->variables[u].code, stride *= t->columns[u].states;
+    }
+    return p->logs + cell;
+}
+
+static bool add_table(row_problem *p, int64_t v) {
+    if (p->variables[v].barren || p->variables[v].table_used) return true;
+    p->variables[v].table_used = true;
+    log_factor *f = take(p, sizeof *f + (MOST_SCOPE + 1) * sizeof(factor_axis));
+    if (!f) return false;
+    f->n_axes = 0, f->logs = table_cell(p, v, f);
+    p->used -= (MOST_SCOPE + 1 - f->n_axes) * sizeof(factor_axis);
+    put_in_bucket(p, f);
+    return true;
+}
+
+/* Adds a factor to the table over `scope`, whose first axis is the fastest. */
+INLINE void add_factor(const row_problem *p, const log_factor *f, const factor_axis *scope, size_t n_axes,
+                       int64_t *restrict offsets, double *restrict table) {
+    size_t cells = 1;
+    offsets[0] = 0;
+    for (size_t k = 0; k < n_axes; k++) {
+        int64_t stride = 0;
+        for (size_t j = 0; j < f->n_axes; j++)
+            stride = f->axes[j].variable == scope[k].variable ? f->axes[j].stride : stride;
+        size_t more = cells * states_of(p, scope[k].variable);
+        for (size_t i = cells; i < more; i++) {
+            offsets[i] = offsets[i - cells] + stride;
+            KEEP_SCALAR;
+        }
+        cells = more;
+    }
+    for (size_t i = 0; i < cells; i++) {
+        table[i] += f->logs[offsets[i]];
+        KEEP_SCALAR;
+    }
+}
+
+/* Turns `table`, of `states` slabs of n logs, into weights, and `logs` into the logs of their sums. */
+INLINE void sum_out(double *table, size_t states, size_t n, double *logs, double *sums) {
+    for (size_t i = 0; i < n; i++) {
+        double top = -0x1p1023;
+        for (size_t x = 0; x < states; x++) top = table[x * n + i] > top ? table[x * n + i] : top;
+        for (size_t x = 0; x < states; x++) table[x * n + i] -= top;
+        logs[i] = top;
+    }
+    for (size_t i = 0; i < states * n; i += LANES) store(table + i, exponential(load(table + i)));
+    for (size_t i = 0; i < n; i++) {
+        double sum = 0;
+        for (size_t x = 0; x < states; x++) sum += table[x * n + i];
+        sums[i] = sum;
+    }
+    for (size_t i = 0; i < n; i += LANES) {
+        f64v logs_of_sums = log_or_minus_infinity((f64v)load_first(sums + i, smaller(LANES, n - i)));
+        store(logs + i, load(logs + i) + logs_of_sums);
+    }
+}
+
+static bool eliminate_hole(row_problem *p, int64_t v) {
+    row_variable *x = &p->variables[v];
+    log_factor *message = take(p, sizeof *message + (MOST_SCOPE + 1) * sizeof(factor_axis));
+    if (!message) return false;
+    size_t n_axes = 0, given = 1, states = states_of(p, v);
+    x->mark = ++p->marks;
+    for (const log_factor *f = x->bucket; f; f = f->next)
+        for (const factor_axis *axis = f->axes; axis < f->axes + f->n_axes; axis++) {
+            if (p->variables[axis->variable].mark == p->marks) continue;
+            p->variables[axis->variable].mark = p->marks;
+            message->axes[n_axes++] = (factor_axis){axis->variable, (int64_t)given};
+            given *= states_of(p, axis->variable);
+            if (given > (size_t)1 << 40) return p->used = SIZE_MAX / 2, false;
+        }
+    message->n_axes = n_axes, message->axes[n_axes].variable = v;
+    p->used -= (MOST_SCOPE - n_axes) * sizeof(factor_axis);
+    size_t cells = given * states;
+    double *table = take(p, (cells + given + 2 * LANES) * sizeof(double));
+    void *scratch = take(p, cells * sizeof(double));
+    if (!scratch) return false;
+    p->used -= cells * sizeof(double);
+    double *logs = table + cells + LANES;
+    for (size_t i = 0; i < cells + given + LANES; i += LANES) store(table + i, splat(0));
+    for (const log_factor *f = x->bucket; f; f = f->next)
+        add_factor(p, f, message->axes, n_axes + 1, scratch, table);
+    sum_out(table, states, given, logs, scratch);
+    message->logs = logs, x->message = message, x->weights = table, x->given_cells = given;
+    put_in_bucket(p, message);
+    return true;
+}
+
+static bool eliminate_holes(row_problem *p) {
+    const hd_model *m = p->model;
+    p->used = 0, p->log_total = 0;
+    find_open_holes(p);
+    for (const int64_t *v = p->open; v < p->open + p->n_open; v++) {
+        if (!add_table(p, *v)) return false;
+        for (int64_t k = m->child_starts[*v]; k < m->child_starts[*v + 1]; k++)
+            if (!add_table(p, m->children[k])) return false;
+    }
+    for (size_t i = 0; i < p->n_open; i++)
+        if (!eliminate_hole(p, p->open[i])) return false;
+    for (size_t v = 0; p->holes->log_totals && v < m->tables.n_columns; v++)
+        if (!p->variables[v].barren && !p->variables[v].table_used)
+            p->log_total += *table_cell(p, (int64_t)v, NULL);
+    return true;
+}
+
+static hd_status solve_row(row_problem *p) {
+    while (!eliminate_holes(p)) {
+        if (p->used > p->holes->max_bytes) return HD_TOO_LARGE;
+        free(p->arena);
+        p->room = 2 * p->used + 4096;
+        if (!(p->arena = malloc(p->room))) return HD_NO_MEMORY;
+    }
+    return HD_OK;
+}
+
+/* The state at u in (0, 1), among weights that are `step` apart. Never one of weight 0. */
+INLINE uint32_t weighted_state(const double *weights, size_t step, size_t states, double u) {
+    double total = 0, sum = 0;
+    for (size_t x = 0; x < states; x++) total += weights[x * step];
+    uint32_t state = 0;
+    for (size_t x = 0; x + 1 < states; x++) state += (sum += weights[x * step]) < u * total;
+    return state;
+}
+
+/* Draws the open holes from the last eliminated to the first, and then the barren ones. */
+static void fill_holes(row_problem *p, const random_stream *stream, size_t row, double *uniforms,
+                       double *weights) {
+    for (size_t i = 0; i < p->n_missing; i += 2 * LANES) {
+        random_bits bits = philox(stream, splat_bits(0), FOR_ROWS(i / 2 + lane_numbers(), ROW_HOLES));
+        f64v first = uniform(bits.first), second = uniform(bits.second);
+        for (size_t lane = 0; lane < LANES; lane++)
+            uniforms[i + 2 * lane] = first[lane], uniforms[i + 2 * lane + 1] = second[lane];
+    }
+    for (size_t i = p->n_open; i--;) {
+        row_variable *x = &p->variables[p->open[i]];
+        const double *cell = x->weights;
+        for (size_t k = 0; k < x->message->n_axes; k++)
+            cell += x->message->axes[k].stride * p->variables[x->message->axes[k].variable].code;
+        x->code = weighted_state(cell, x->given_cells, states_of(p, p->open[i]), *uniforms++);
+    }
+    for (const int64_t *v = p->missing; v < p->missing + p->n_missing; v++) {
+        row_variable *x = &p->variables[*v];
+        if (x->barren) {
+            size_t states = states_of(p, *v);
+            x->code = 0;
+            const double *logs = table_cell(p, *v, NULL);
+            for (size_t i = 0; i < states; i += LANES)
+                store(weights + i, exponential((f64v)load_first(logs + i, smaller(LANES, states - i))));
+            x->code = weighted_state(weights, 1, states, *uniforms++);
+        }
+        hd_column out = p->holes->filled[*v];
+        if (out.bytes == 1) ((uint8_t *)(uintptr_t)out.codes)[row] = (uint8_t)x->code;
+        else ((uint16_t *)(uintptr_t)out.codes)[row] = (uint16_t)x->code;
+    }
+}
+
+static void write_shares(const row_problem *p, double *out) {
+    const double *weights = p->variables[p->holes->target].weights;
+    size_t states = states_of(p, p->holes->target);
+    double total = 0;
+    for (size_t x = 0; x < states; x++) total += weights[x];
+    for (size_t x = 0; x < states; x++) out[x] = weights[x] / total;
+}
+
+static hd_status solve_holes(const hd_model *model, const hd_row_job *job, const hd_hole_job *holes,
+                             size_t *failed_row) {
+    size_t n = model->tables.n_columns, widest = 0;
+    for (size_t v = 0; v < n; v++)
+        if (model->tables.columns[v].states > widest) widest = model->tables.columns[v].states;
+    row_problem p = {.model = model, .holes = holes, .variables = calloc(n, sizeof *p.variables)};
+    p.missing = calloc(2 * n, sizeof *p.missing), p.arena = malloc(p.room = 1 << 14);
+    double *scratch = malloc((n + widest + 3 * LANES) * sizeof *scratch);
+    hd_status status = p.variables && p.missing && p.arena && scratch ? HD_OK : HD_NO_MEMORY;
+    random_stream stream;
+    set_key(&stream, job->key);
+    for (size_t network = job->first_network; !status && network < job->end_network; network++) {
+        p.open = p.missing + n, p.logs = job->values + network * (size_t)model->tables.offsets[n];
+        for (size_t row = job->first_row; !status && row < job->end_row; row++) {
+            bool changed = row == job->first_row;
+            size_t place = network * job->n_rows + (*failed_row = row);
+            if ((status = read_row(&p, row, &changed)) || (changed && (status = solve_row(&p)))) break;
+            if (holes->log_totals) holes->log_totals[place] = p.log_total;
+            if (holes->shares) write_shares(&p, holes->shares + place * states_of(&p, holes->target));
+            if (holes->filled) {
+                seek(&stream, job->network_offset + network, ROWS_OF_A_NETWORK, job->row_offset + row);
+                fill_holes(&p, &stream, place, scratch, scratch + n + 2 * LANES);
+            }
+            if (must_stop(job->watch, changed ? p.used / 2 + n : n)) status = HD_STOPPED;
+        }
+    }
+    free(p.variables), free(p.missing), free(p.arena), free(scratch);
+    return status;
+}

@@ -1,0 +1,37 @@
+from typing import Any, Protocol
+
+from hdfast._native.arrays import Floats, Integers
+from hdfast._native.counting import Counter
+
+class RowTooLargeError(ValueError): ...
+
+class _Graph(Protocol):
+    @property
+    def table_of(self) -> Integers: ...
+    @property
+    def order(self) -> Integers: ...
+    @property
+    def child_starts(self) -> Integers: ...
+    @property
+    def children(self) -> Integers: ...
+
+class RowWork:
+    def __init__(
+        self,
+        columns: Counter,
+        graph: _Graph,
+        values: Floats,
+        n_rows: int,
+        address: tuple[int, int, int] = ...,
+    ) -> None: ...
+    def simulate(self, workers: int | None) -> None: ...
+    def solve(
+        self,
+        turn: Integers,
+        max_bytes: float,
+        workers: int | None,
+        target: int = ...,
+        filled: Counter | None = ...,
+    ) -> tuple[Any, Any]: ...
+
+def state_of_uniform(probabilities: Floats, uniform: int) -> int: ...

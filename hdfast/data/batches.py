@@ -1,0 +1,74 @@
+"""Counting data that comes a batch at a time."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from hdfast._native.progress import Progress
+from hdfast.data.column import RowError, code_type
+from hdfast.data.counts import Counts, Observations, count
+from hdfast.data.dataset import Dataset, observations_for
+from hdfast.data.foreign import library_of
+from hdfast.data.layout import Layout
+from hdfast.data.states import States
+
+
+class Tally:
+    """A running sum of counts. Like sizes are merged, so that occupied cells are rarely sorted."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self._parts: list[Counts] = []
+
+    def add(self, counts: Counts) -> None:
+        while self._parts and self._parts[-1].stored_cells <= 2 * counts.stored_cells:
+            counts = self._parts.pop() + counts
+        self._parts.append(counts)
+
+    def total(self) -> Counts:
+        return sum(reversed(self._parts[:-1]), self._parts[-1])
+
+
+def count_batches(
+    layout: Layout, data: Any, n_dense: int | None, workers: int | None, also: Tally | None = None
+) -> Counts:
+    """The counts of a table, or of an iterable of them. `also` gets those of its own layout."""
+
+    def counted(batch: Any) -> tuple[Counts, int]:
+        rows = observations_for(batch, layout.states, workers)
+        if also is not None:
+            also.add(count(also.layout, rows, None, workers))
+        return count(layout, rows, n_dense, workers), len(rows.codes[0])
+
+    batches = batches_of(data, layout.states, workers)
+    if batches is None:
+        return counted(data)[0]
+    tally, done = Tally(layout), 0
+    no_rows = [np.zeros(0, code_type(card)) for card in layout.states.cards]
+    tally.add(counted(Observations(no_rows, None))[0])
+    with Progress(None, "rows") as progress:
+        for batch in batches:
+            try:
+                counts, rows = counted(batch)
+            except RowError as error:
+                raise error.moved(done) from None
+            tally.add(counts)
+            progress.reach(done := done + rows)
+    return tally.total()
+
+
+def batches_of(data: Any, states: States, workers: int | None) -> Iterable[Any] | None:
+    """None if `data` is one table."""
+    if isinstance(data, Dataset | Observations | Mapping | np.ndarray):
+        return None
+    if isinstance(data, list | tuple):
+        return data if data and _is_table(data[0]) else None
+    if isinstance(data, Iterator) or hasattr(data, "read_next_batch"):
+        return data  # type: ignore[no-any-return]
+    is_one = _is_table(data) or hasattr(data, "__arrow_c_stream__") or library_of(data)
+    return None if is_one or isinstance(data, str) or not isinstance(data, Iterable) else data
+
+
+def _is_table(value: Any) -> bool:
+    return isinstance(value, Dataset | Mapping) or len(getattr(value, "shape", ())) == 2

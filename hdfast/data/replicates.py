@@ -1,0 +1,63 @@
+"""Many data sets of one size."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, overload
+
+import numpy as np
+
+from hdfast._native.arrays import AnyArray, Floats
+from hdfast._native.threads import split
+from hdfast.data.counts import Observations
+from hdfast.data.dataset import Dataset
+from hdfast.data.limits import fits, quantity, too_large
+from hdfast.data.sparse import row_keys
+from hdfast.data.states import States
+from hdfast.graphs.names import listing, select
+
+COUNTED_ROWS = 1 << 20
+
+
+class Replicates(Sequence[Dataset]):
+    """A sequence of simulated `Dataset`s, one for each draw of the parameters."""
+
+    def __init__(self, states: States, codes: Sequence[AnyArray]) -> None:
+        self._states, self._codes = states, codes  # Each has axes (replicate, row).
+
+    def __len__(self) -> int:
+        return len(self._codes[0])
+
+    @overload
+    def __getitem__(self, index: int) -> Dataset: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Replicates": ...
+    def __getitem__(self, index: int | slice) -> "Dataset | Replicates":
+        codes = [column[index] for column in self._codes]
+        if codes[0].ndim == 2:
+            return Replicates(self._states, codes)
+        return Dataset._trusted(self._states, Observations(codes, None))
+
+    def counts(
+        self, variables: Any, *, workers: int | None = None, max_bytes: float | None = None
+    ) -> Floats:
+        """Each data set's contingency table, with axes ``(replicate, *variables)``."""
+        chosen, rows = select(variables, self._states), self._codes[0].shape[1]
+        shape = self._states.shape(chosen)
+        cells = math.prod(shape)
+        if not fits(len(self) * cells, max_bytes):
+            what = f"{len(self):,} tables of {quantity(cells)} cells"
+            raise too_large(what, len(self) * cells, max_bytes, "Count fewer variables")
+        if not chosen or not rows:
+            return np.full((len(self), *shape), float(rows))
+        columns = [self._codes[self._states.position[v]] for v in chosen]
+        counts = np.empty((len(self), cells))
+        for first, end in split(len(self), max(COUNTED_ROWS // max(rows, cells), 1)):
+            keys = row_keys([column[first:end].ravel() for column in columns], shape, workers)
+            keys = keys.reshape(-1, rows) + np.arange(0, (end - first) * cells, cells)[:, None]
+            tallies = np.bincount(keys.ravel(), minlength=(end - first) * cells)
+            counts[first:end] = tallies.reshape(-1, cells)
+        return counts.reshape(len(self), *shape)
+
+    def __repr__(self) -> str:
+        rows = self._codes[0].shape[1]
+        return f"<{len(self):,} data sets of {rows:,} rows: {listing(self._states)}>"

@@ -1,0 +1,32 @@
+"""Compressed files, told by their suffix."""
+
+import os
+from typing import Any, BinaryIO
+
+CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
+
+
+def codec_of(path: str | os.PathLike[str]) -> str | None:
+    return CODECS.get(os.path.splitext(path)[1].lower())
+
+
+def plain_suffix(path: str | os.PathLike[str]) -> str:
+    """In lower case, and under any compression's."""
+    name = os.path.splitext(path)[0] if codec_of(path) else path
+    return os.path.splitext(name)[1].lower()
+
+
+def decompressing(file: BinaryIO, path: str | os.PathLike[str]) -> Any:
+    if (codec := codec_of(path)) is None:
+        return file
+    import pyarrow
+
+    return pyarrow.CompressedInputStream(file, codec)
+
+
+def compressing(file: BinaryIO, path: str | os.PathLike[str]) -> Any:
+    if (codec := codec_of(path)) is None:
+        return file
+    import pyarrow
+
+    return pyarrow.CompressedOutputStream(file, codec)

@@ -1,0 +1,196 @@
+"""The questions that any law on networks answers, be it conjugate or a mixture."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hdfast._native.arguments import whole_number
+from hdfast._native.arrays import AnyArray, Floats, Integers
+from hdfast._native.draws import first_draw, random_key
+from hdfast._native.threads import thread_count
+from hdfast.data.dataset import observations_but_for, observations_for
+from hdfast.data.limits import fits, quantity, too_large
+from hdfast.data.states import Labels, States
+from hdfast.graphs.names import Variable, Variables, select
+from hdfast.networks.likelihood import normalised
+from hdfast.networks.question import Evidence, Question
+from hdfast.networks.result import QueryResult
+from hdfast.networks.simulation import Sheet, check_total, table_of_counts
+
+
+class Draws(NamedTuple):
+    """Which draws of the parameters to make, and how."""
+
+    key: int
+    start: int
+    log: bool
+    workers: int | None
+
+
+class Law(ABC):
+    """A law on the distributions of some variables."""
+
+    _states: States
+
+    @property
+    def states(self) -> Mapping[Variable, Labels]:
+        return self._states
+
+    @property
+    def variables(self) -> Variables:
+        return self._states.variables
+
+    def query(
+        self,
+        variables: Any,
+        given: Mapping[Variable, Any] | None = None,
+        *,
+        size: int | None = 10_000,
+        rng: Any = None,
+        start: int = 0,
+        log: bool = False,
+        workers: int | None = None,
+        max_bytes: float | None = None,
+    ) -> QueryResult:
+        """Draws of the probabilities of `variables`, given labels of others.
+
+        It equals ``sample(size, rng=rng).query(variables, given)`` to rounding, but draws only the
+        rows that matter and keeps none of them. The options are those of `sample`.
+
+        Examples
+        --------
+        >>> from hdfast import HyperDirichlet
+        >>> law = HyperDirichlet("a:b + b:c", {"a": 2, "b": 2, "c": 2}, ess=8)
+        >>> law.query(["a"], given={"c": 1}, size=1000, rng=0).summary().mean.round(1)
+        array([0.5, 0.5])
+        """
+        question = Question.read(self._states, variables, given)
+        return self._answer(question, size, rng, start, log, workers, max_bytes)
+
+    def _answer(
+        self,
+        question: Question,
+        size: int | None,
+        rng: Any,
+        start: int,
+        log: bool,
+        workers: int | None,
+        max_bytes: float | None,
+    ) -> QueryResult:
+        n, cells = 1 if size is None else whole_number(size, "size", 0), question.cells
+        if not fits(doubles := max(n, 1) * cells, max_bytes):
+            what = f"{question}, with {quantity(cells)} cells in each of {n:,} draws,"
+            raise too_large(what, doubles, max_bytes, "Ask for fewer variables or draws")
+        out = np.empty((n, cells))
+        self._fill_query(question, _draws(rng, start, log, workers), out, max_bytes)
+        return question.answer(out[0] if size is None else out, bool(log))
+
+    def predictive(
+        self,
+        n: int,
+        *,
+        given: Mapping[Variable, Any] | None = None,
+        replicates: int | None = None,
+        rng: Any = None,
+        start: int = 0,
+        workers: int | None = None,
+        max_bytes: float | None = None,
+    ) -> Any:
+        """A `Dataset` of `n` new rows, all from one draw of the parameters.
+
+        With `replicates`, a sequence of that many, each from its own draw. It equals
+        ``sample(replicates, rng=rng).simulate(n, rng=rng)``, whose options it takes.
+        """
+        size = None if replicates is None else whole_number(replicates, "replicates", 0)
+        evidence = Evidence.read(self._states, given)
+        sheet = Sheet(self._states, size, n, start, max_bytes)
+        self._fill_rows(sheet, evidence, _draws(rng, 0, False, workers), random_key(rng), max_bytes)
+        return sheet.data()
+
+    def predictive_counts(
+        self,
+        n: int,
+        variables: Any = None,
+        *,
+        given: Mapping[Variable, Any] | None = None,
+        replicates: int | None = None,
+        rng: Any = None,
+        workers: int | None = None,
+        max_bytes: float | None = None,
+    ) -> Integers:
+        """The contingency table of `n` new rows, with axes ``(replicate, *variables)``.
+
+        It is drawn directly, so its cost does not depend on `n`. By default it is over all the
+        variables that are not given.
+        """
+        total, question = check_total(n), Question.read(self._states, variables, given, or_all=True)
+        size = None if replicates is None else whole_number(replicates, "replicates", 0)
+        result = self._answer(question, size, rng, 0, False, workers, max_bytes)
+        return table_of_counts(total, result, random_key(rng))
+
+    def log_predictive(
+        self, data: Any, *, workers: int | None = None, max_bytes: float | None = None
+    ) -> Floats:
+        """The exact log probability of each row, were it the next one seen.
+
+        Missing values are summed out. Weights are not applied.
+        """
+        codes = observations_for(data, self._states, workers).codes
+        return self._log_predictive(codes, workers, max_bytes)
+
+    def class_probabilities(
+        self,
+        target: Variable,
+        data: Any,
+        *,
+        workers: int | None = None,
+        max_bytes: float | None = None,
+    ) -> Floats:
+        """The exact predictive probability of each state of `target`, given the rest of each row.
+
+        The axes are ``(row, state)``. The target's own column is not needed, and not read. Missing
+        values are summed out.
+        """
+        select([target], self._states)
+        codes = observations_but_for(target, data, self._states, workers)
+        rows, width = len(codes[0]), len(self._states[target])
+        if not fits(rows * width, max_bytes):
+            what = f"{width:,} classes for each of {rows:,} rows"
+            raise too_large(what, rows * width, max_bytes, "Use fewer rows at a time")
+        return self._class_shares(target, codes, workers, max_bytes)
+
+    def _class_shares(
+        self, target: Variable, codes: list[AnyArray], workers: int | None, max_bytes: float | None
+    ) -> Floats:
+        column = codes[self._states.position[target]]
+        logs = np.empty((1, len(self._states[target]), len(column)))
+        for state, row in enumerate(logs[0]):
+            column[:] = state
+            row[:] = self._log_predictive(codes, workers, max_bytes)
+        return normalised(logs)[0]  # type: ignore[no-any-return]
+
+    @abstractmethod
+    def _fill_query(
+        self, question: Question, draws: Draws, out: Floats, max_bytes: float | None
+    ) -> None:
+        """Writes a draw to each row of `out`."""
+
+    @abstractmethod
+    def _fill_rows(
+        self, sheet: Sheet, evidence: Evidence, draws: Draws, key: int, max_bytes: float | None
+    ) -> None:
+        """`key` is that of the rows."""
+
+    @abstractmethod
+    def _log_predictive(
+        self, codes: list[AnyArray], workers: int | None, max_bytes: float | None
+    ) -> Floats: ...
+
+
+def _draws(rng: Any, start: int, log: bool, workers: int | None) -> Draws:
+    first = first_draw(start)
+    if workers is not None:
+        thread_count(workers)
+    return Draws(random_key(rng), first, bool(log), workers)

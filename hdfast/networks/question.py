@@ -1,0 +1,85 @@
+"""What a query asks, checked against the states."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hdfast._native.arrays import Floats
+from hdfast.data.limits import fits, quantity, too_large
+from hdfast.data.states import States
+from hdfast.graphs.names import Variable, Variables, listing, select
+from hdfast.networks.program import Program
+from hdfast.networks.result import QueryResult
+
+
+class Evidence(NamedTuple):
+    states: States
+    variables: Variables  # In the order of the states, so that equal sets share a plan.
+    codes: list[int]
+
+    @classmethod
+    def read(cls, states: States, given: Mapping[Variable, Any] | None) -> "Evidence":
+        if given is None:
+            return cls(states, (), [])
+        if not isinstance(given, Mapping):
+            raise TypeError(f"given must map variables to labels, not {given!r}")
+        observed = tuple(sorted(select(list(given), states), key=states.position.__getitem__))
+        return cls(states, observed, [states.code(v, given[v]) for v in observed])
+
+    def labels(self) -> dict[Variable, Any]:
+        return {v: self.states[v][i] for v, i in zip(self.variables, self.codes, strict=True)}
+
+    def require_possible(self, results: Floats) -> None:
+        """`results` has a value for one network or for each draw, which is NaN if it is not."""
+        if self.variables and results.size and math.isnan(results.min()):
+            where = f" in draw {np.isnan(results).argmax()}" if results.ndim else ""
+            labels = self.labels()
+            shown = repr(labels) if len(labels) <= 12 else f"on {listing(labels)}"
+            raise ValueError(f"the evidence {shown} has probability 0{where}")
+
+
+class Question(NamedTuple):
+    variables: Variables
+    evidence: Evidence
+
+    @classmethod
+    def read(
+        cls,
+        states: States,
+        variables: Any,
+        given: Mapping[Variable, Any] | None,
+        or_all: bool = False,
+    ) -> "Question":
+        evidence = Evidence.read(states, given)
+        if or_all and variables is None:
+            variables = [v for v in states if v not in (given or ())]
+        chosen = select(variables, states)
+        if not chosen:
+            raise ValueError("a query needs at least one variable")
+        if given and (both := [v for v in chosen if v in given]):
+            raise ValueError(f"{listing(both)} cannot be both asked for and given")
+        return cls(chosen, evidence)
+
+    @property
+    def cells(self) -> int:
+        return math.prod(self.evidence.states.shape(self.variables))
+
+    def answer(self, results: Floats, log: bool) -> QueryResult:
+        evidence = self.evidence
+        evidence.require_possible(results[..., 0])
+        states = evidence.states.among(self.variables)
+        shaped = results.reshape(results.shape[:-1] + states.cards)
+        return QueryResult(shaped, states, evidence.labels(), log)
+
+    def __str__(self) -> str:
+        return f"the query of {listing(self.variables)}"
+
+
+def require_room_to_run(program: Program, draws: int, what: Any, max_bytes: float | None) -> None:
+    doubles = draws * program.out_cells + program.slots
+    if not fits(doubles, max_bytes):
+        cells, slots = quantity(program.out_cells), quantity(program.slots)
+        sized = f"{what}, with {cells} cells a draw and {slots} to work in,"
+        raise too_large(sized, doubles, max_bytes, "Ask for fewer variables or draws")

@@ -1,0 +1,105 @@
+"""Rows and tables of counts from networks."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hdfast._native.arguments import whole_number
+from hdfast._native.arrays import AnyArray, Floats, Integers
+from hdfast._native.rows import RowWork
+from hdfast.data.column import code_type
+from hdfast.data.counts import Observations
+from hdfast.data.dataset import Dataset
+from hdfast.data.limits import fits, too_large
+from hdfast.data.replicates import Replicates
+from hdfast.data.states import States
+from hdfast.graphs.names import Variable
+from hdfast.networks.result import QueryResult
+from hdfast.networks.structure import Structure
+
+# The generator's counter has room for this many rows of each network.
+MOST_ROWS = 1 << 52
+
+
+class Address(NamedTuple):
+    """Of the random numbers: their key, and the numbers of the first network and row."""
+
+    key: int
+    network: int
+    row: int
+
+
+class Sheet:
+    """Room for `n` rows under each of `size` networks, or under one alone for None."""
+
+    def __init__(
+        self, states: States, size: int | None, n: Any, start: Any, max_bytes: float | None
+    ) -> None:
+        self.states, self.size = states, size
+        self.n, self.start = whole_number(n, "n", 0), whole_number(start, "start", 0)
+        rows = (1 if size is None else size) * self.n
+        doubles = rows * (len(states) + sum(card > 255 for card in states.cards)) // 8
+        if not fits(doubles, max_bytes):
+            way_out = "Simulate fewer at a time, with start="
+            raise too_large(f"{rows:,} rows", doubles, max_bytes, way_out)
+        if self.start + self.n > MOST_ROWS:
+            raise ValueError(f"start + n is {self.start + self.n:,}, and must be at most 2**52")
+        # One block is quicker to get from the system than many.
+        narrow = iter(np.empty((len(states), rows), np.uint8))
+        self.columns: dict[Variable, AnyArray] = {
+            v: column if card < 256 else np.empty(rows, code_type(card))
+            for v, card, column in zip(states, states.cards, narrow, strict=True)
+        }
+
+    def rows_of(self, first: int, count: int) -> dict[Variable, AnyArray]:
+        """Of some networks."""
+        if count == (self.size or 1):
+            return self.columns
+        rows = slice(first * self.n, (first + count) * self.n)
+        return {v: column[rows] for v, column in self.columns.items()}
+
+    def data(self) -> Any:
+        codes = list(self.columns.values())
+        if self.size is None:
+            return Dataset._trusted(self.states, Observations(codes, None))
+        return Replicates(self.states, [column.reshape(self.size, self.n) for column in codes])
+
+
+def simulate_into(
+    columns: dict[Variable, AnyArray],
+    structure: Structure,
+    probabilities: Floats,
+    address: Address,
+    workers: int | None,
+) -> None:
+    codes = [columns[v] for v in structure.states]
+    if codes and len(codes[0]):
+        n, values = len(codes[0]) // len(probabilities), np.ascontiguousarray(probabilities)
+        RowWork(structure.columns(codes), structure.row_graph, values, n, address).simulate(workers)
+
+
+def check_total(n: Any) -> int:
+    if whole_number(n, "n", 0) >= 2**63:
+        raise ValueError(f"n is {n:,}, and must be below 2**63")
+    return int(n)
+
+
+def multinomial_counts(n: int, probabilities: Floats, key: int) -> Integers:
+    """Along the last axis. `probabilities` is used up."""
+    # NumPy gives the last cell what rounding leaves of the others, so the largest goes there.
+    rows = probabilities.reshape(-1, probabilities.shape[-1])
+    largest = np.arange(len(rows)), rows.argmax(1)
+    rows[largest] = rows[:, -1].copy()
+    rows[:, -1] = 0
+    counts = np.random.default_rng(int(key)).multinomial(n, rows)
+    counts[largest], counts[:, -1] = counts[:, -1].copy(), counts[largest]
+    return counts.reshape(probabilities.shape)
+
+
+def table_of_counts(n: int, result: QueryResult, key: int) -> Integers:
+    """`result` is used up."""
+    values = np.exp(result) if result.log else np.asarray(result)
+    draws = values.shape[: values.ndim - len(result.variables)]
+    cells = math.prod(values.shape[len(draws) :])
+    return multinomial_counts(n, values.reshape(*draws, cells), key).reshape(values.shape)

@@ -1,0 +1,115 @@
+import math
+
+import networkx as nx
+import numpy as np
+import pytest
+from models import (
+    enumerated_joint,
+    grid,
+    margin_with,
+    observed_in,
+    random_dag,
+    random_network,
+    rows_with_holes,
+)
+
+import hdfast as hd
+
+
+@pytest.mark.parametrize("holes", [0, 0.3, 0.9])
+def test_log_prob_equals_enumeration(simd, holes):
+    rng = np.random.default_rng(0)
+    for _ in range(25):
+        draws = random_network(rng, zeros=0.15, size=2, most=6)
+        rows = rows_with_holes(rng, draws.states, 30, holes)
+        expected = [
+            [margin_with(joint, draws.variables, [], observed_in(rows, i)) for i in range(30)]
+            for joint in map(enumerated_joint, draws)
+        ]
+        np.testing.assert_allclose(np.exp(draws.log_prob(rows)), expected, 1e-12)
+        np.testing.assert_array_equal(draws[1].log_prob(rows), draws.log_prob(rows)[1])
+
+
+@pytest.mark.parametrize("holes", [0, 0.3])
+@pytest.mark.parametrize("zeros", [0, 0.1])
+def test_class_probabilities_equal_enumeration(simd, holes, zeros):
+    rng, refused = np.random.default_rng(0), 0
+    for _ in range(40):
+        network = random_network(rng, zeros, most=6)
+        target, joint = rng.choice(network.variables).item(), enumerated_joint(network)
+        rows = rows_with_holes(rng, network.states, 6, holes)
+        del rows[target]
+        expected = np.array(
+            [
+                margin_with(joint, network.variables, [target], observed_in(rows, i))
+                for i in range(6)
+            ]
+        )
+        if (totals := expected.sum(1)).all():
+            shares = network.class_probabilities(target, rows)
+            np.testing.assert_allclose(shares, expected / totals[:, None], 1e-12)
+        else:
+            refused += 1
+            with pytest.raises(ValueError, match=f"row {totals.argmin()} .* has probability 0"):
+                network.class_probabilities(target, rows)
+    assert bool(refused) == bool(zeros)
+
+
+@pytest.mark.parametrize(("size", "n"), [(1, 0), (0, 5), (1, 70_000), (4_000, 1), (4_000, 40)])
+def test_log_prob_equals_the_reference(simd, size, n):
+    parents = grid(3, 5)
+    law = hd.DagDirichlet(parents, dict.fromkeys(parents, 3), ess=50)
+    draws, rows = law.sample(size, rng=0), np.random.default_rng(0).integers(3, size=(n, 15))
+    families = [[list(parents).index(u) for u in (*parents[v], v)] for v in parents]
+    logs = draws.log_prob(rows)
+    assert logs.shape == (size, n)
+    if size:
+        expected = hd.reference.log_prob([draws.cpt(v) for v in parents], families, rows.T)
+        np.testing.assert_allclose(logs, expected, 1e-13)
+
+
+def test_draws_that_underflow_still_give_finite_logs():
+    law = hd.HyperDirichlet("a:b + b:c", dict.fromkeys("abc", 3), ess=1e-4)
+    rows = {"a": [0, 1, None], "b": [2, None, 1], "c": [0, 0, 2]}
+    plain, logs = law.sample(50, rng=0), law.sample(50, rng=0, log=True)
+    assert plain.cpt("c").min() == 0
+    assert np.isfinite(plain.log_prob(rows)).all()
+    np.testing.assert_allclose(plain.log_prob(rows), logs.log_prob(rows), 1e-12, 1e-12)
+
+
+def test_log_predictive_is_the_marginal_likelihood_of_one_row():
+    rng = np.random.default_rng(0)
+    for _ in range(15):
+        parents, states = random_dag(rng, most=5)
+        prior = hd.HyperDirichlet(hd.ChordalGraph.triangulate(parents), states, ess=2)
+        law = prior.update(rows_with_holes(rng, prior.states, 20, 0))
+        cells = np.argwhere(np.ones(list(states.values())))
+        joint = np.exp([law.log_marginal_likelihood(cell[None]) for cell in cells])
+        joint, rows = (
+            joint.reshape(list(states.values())),
+            rows_with_holes(rng, law.states, 12, 0.3),
+        )
+        seen = [observed_in(rows, i) for i in range(12)]
+        expected = [margin_with(joint, law.variables, [], given) for given in seen]
+        np.testing.assert_allclose(np.exp(law.log_predictive(rows)), expected, 1e-12)
+        for given, shares in zip(seen, law.class_probabilities("v0", rows), strict=True):
+            given.pop("v0", None)
+            expected = margin_with(joint, law.variables, ["v0"], given)
+            np.testing.assert_allclose(shares, expected / expected.sum(), 1e-12)
+
+
+def test_a_clique_too_large_to_store_still_predicts():
+    law = hd.HyperDirichlet(nx.complete_graph(40), dict.fromkeys(range(40), 2))
+    rows = np.array([[0] * 40, [1] * 40])
+    law = law.update(rows[:1])
+    expected = [math.log((1 + 2**-40) / 2), -41 * math.log(2)]
+    np.testing.assert_allclose(law.log_predictive(rows), expected, 1e-14)
+    np.testing.assert_allclose(law.class_probabilities(7, rows), [[1, 2**-40], [0.5, 0.5]], 1e-11)
+
+
+def test_holes_too_entangled_are_refused_by_row():
+    network = hd.DagDirichlet(grid(12, 12), dict.fromkeys(grid(12, 12), 4)).mean()
+    rows = np.zeros((2, 144), int)
+    rows[1, :-1] = -1
+    with pytest.raises(hd.TooLargeError, match="row 1 "):
+        network.log_prob(rows, max_bytes=1e6)
