@@ -18,7 +18,9 @@ def question(shape):
     if shape in QUESTIONS:
         return QUESTIONS[shape]
     leaves = [v for v in m.tables if not any(v in parents for parents in m.parents.values())]
-    given = {v: int(m.columns[v][0]) for v in leaves[:: len(leaves) // 6]}
+    given = {
+        v: int(m.columns[v][0]) for v in leaves[:: len(leaves) // (6 if shape == "pigs" else 2)]
+    }
     return ancestors(m, given)[:1], given
 
 

@@ -55,9 +55,10 @@ def test_log_prob(race, who, shape, n, size):
     if who == "PyBNesian":
         if (shape, n) != SIZES[0]:
             pytest.skip("timed on alarm only")
-        import pyarrow
 
-        batch = pyarrow.RecordBatch.from_pandas(m.frame())
+        batch = m.frame().apply(
+            lambda c: c.cat.set_categories(c.cat.categories.astype(object), rename=True)
+        )
         arcs = [(u, v) for v, parents in m.parents.items() for u in parents]
         theirs = pytest.importorskip("pybnesian").DiscreteBN(list(m.tables), arcs)
         theirs.fit(batch)

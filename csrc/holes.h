@@ -36,6 +36,8 @@ typedef struct {
     char *arena;
     size_t used, room;
     double log_total;
+    hd_watch *watch;
+    bool stopped;
 } row_problem;
 
 /* NULL if the arena is full, and the row must be tried again with a larger one. */
@@ -196,7 +198,7 @@ static bool eliminate_hole(row_problem *p, int64_t v) {
     sum_out(table, states, given, logs, scratch);
     message->logs = logs, x->message = message, x->weights = table, x->given_cells = given;
     put_in_bucket(p, message);
-    return true;
+    return !(p->stopped = must_stop(p->watch, 16 * cells));
 }
 
 static bool eliminate_holes(row_problem *p) {
@@ -218,6 +220,7 @@ static bool eliminate_holes(row_problem *p) {
 
 static hd_status solve_row(row_problem *p) {
     while (!eliminate_holes(p)) {
+        if (p->stopped) return HD_STOPPED;
         if (p->used > p->holes->max_bytes) return HD_TOO_LARGE;
         free(p->arena);
         p->room = 2 * p->used + 4096;
@@ -280,7 +283,8 @@ static hd_status solve_holes(const hd_model *model, const hd_row_job *job, const
     size_t n = model->tables.n_columns, widest = 0;
     for (size_t v = 0; v < n; v++)
         if (model->tables.columns[v].states > widest) widest = model->tables.columns[v].states;
-    row_problem p = {.model = model, .holes = holes, .variables = calloc(n, sizeof *p.variables)};
+    row_problem p = {.model = model, .holes = holes, .watch = job->watch};
+    p.variables = calloc(n, sizeof *p.variables);
     p.missing = calloc(2 * n, sizeof *p.missing), p.arena = malloc(p.room = 1 << 14);
     double *scratch = malloc((n + widest + 3 * LANES) * sizeof *scratch);
     hd_status status = p.variables && p.missing && p.arena && scratch ? HD_OK : HD_NO_MEMORY;
@@ -298,7 +302,7 @@ static hd_status solve_holes(const hd_model *model, const hd_row_job *job, const
                 seek(&stream, job->network_offset + network, ROWS_OF_A_NETWORK, job->row_offset + row);
                 fill_holes(&p, &stream, place, scratch, scratch + n + 2 * LANES);
             }
-            if (must_stop(job->watch, changed ? p.used / 2 + n : n)) status = HD_STOPPED;
+            if (must_stop(job->watch, 4 * n)) status = HD_STOPPED;
         }
     }
     free(p.variables), free(p.missing), free(p.arena), free(scratch);

@@ -166,6 +166,9 @@ typedef struct {
     hd_status (*sum_cells)(const hd_tables *tables, size_t n_tables, const hd_lookup *job,
                            size_t first_row, size_t end_row);
 
+    /* The log of each probability, and the least of them. */
+    double (*logarithms)(const double *values, size_t n, double *logs);
+
     /* The sum of each row of one run. */
     void (*row_sums)(const double *values, hd_run run, double *sums);
 

@@ -68,6 +68,7 @@ const hd_kernels TABLE_OF(TARGET) = {
     .count = count_rows,
     .locate = locate,
     .sum_cells = sum_cells,
+    .logarithms = logarithms,
     .row_sums = row_sums,
     .log_rising_sum = log_rising_sum,
     .precise_log_moment = precise_log_moment,

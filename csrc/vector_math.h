@@ -66,3 +66,22 @@ INLINE f64v log_or_minus_infinity(f64v x) {
 INLINE f64v exponential(f64v x) {
     return choose(differs(x, x), x, exp_times_headroom(x) * (1 / HEADROOM));
 }
+
+/* Returns the least of the values. A NaN stays NaN. */
+static double logarithms(const double *values, size_t n, double *logs) {
+    f64v least = splat(INFINITY);
+    size_t whole = n / STRIDE * STRIDE;
+    FOR_VECTORS(i, whole) {
+        f64v x = load(values + i);
+        least = choose(less(x, least), x, least);
+        store(logs + i, choose(differs(x, x), x, log_or_minus_infinity(x)));
+    }
+    double lowest = -reduce_lanes(-least, true);
+    for (size_t i = whole; i < n; i += LANES) {
+        size_t lanes = smaller(LANES, n - i);
+        f64v x = (f64v)load_first(values + i, lanes);
+        for (size_t lane = 0; lane < lanes; lane++) lowest = x[lane] < lowest ? x[lane] : lowest;
+        store_first(logs + i, choose(differs(x, x), x, log_or_minus_infinity(x)), lanes);
+    }
+    return lowest;
+}

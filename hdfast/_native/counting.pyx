@@ -117,6 +117,10 @@ cdef class Counter:
         if not 0 <= n_tables <= self.n_tables or values.shape[1] < self.tables.offsets[n_tables]:
             raise IndexError(n_tables)
         sums = np.empty((len(values), self.rows))
+        if sums.size * n_tables < TASK_WORK // 4:
+            check_workers(workers)
+            self.sum_range(n_tables, values, sums, (0, len(values), 0, self.rows))
+            return sums
         lookups = max(TASK_WORK // 4 // (n_tables + 1), 1)
         task_rows = max(min(lookups, self.rows), 1)
         tasks = [

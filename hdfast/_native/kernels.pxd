@@ -104,6 +104,7 @@ cdef extern from "interface.h" nogil:
         void log_density_terms(
             const hd_density *, const double *, size_t, bint, double *, double *
         ) nogil
+        double logarithms(const double *, size_t, double *) nogil
         void row_sums(const double *, hd_run, double *) nogil
         hd_log_sum log_rising_sum(const double *, const void *, bint, size_t) nogil
         hd_log_sum precise_log_moment(const double *, const double *, const hd_run *, size_t) nogil

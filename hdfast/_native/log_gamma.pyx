@@ -102,6 +102,19 @@ def row_sums(values, runs):
     return sums
 
 
+def logarithms(values):
+    """The logs of some probabilities, and the least of them."""
+    cdef cnp.ndarray given = cnp.PyArray_GETCONTIGUOUS(values)
+    cdef const double *source = <double *> data_of(given, cnp.NPY_DOUBLE, 0)
+    cdef cnp.ndarray logs = cnp.PyArray_EMPTY(given.ndim, given.shape, cnp.NPY_DOUBLE, 0)
+    cdef double *target = <double *> cnp.PyArray_DATA(logs)
+    cdef size_t n = cnp.PyArray_SIZE(given)
+    cdef double least
+    with nogil:
+        least = active().logarithms(source, n, target)
+    return logs, least
+
+
 def fold(source, target, steps):
     """For each step (from, to, rows, width) in turn, sums rows of `source` into `target`."""
     cdef Py_ssize_t i, n_steps = len(steps)

@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import Protocol
 
 from hdfast._native.arrays import Floats, Integers
@@ -34,3 +35,7 @@ class DrawnProgram:
         self, plan: _Plan, sampler: Sampler, key: int, start: int, use_logs: bool, write_logs: bool
     ) -> None: ...
     def fill(self, out: Floats, workers: int | None) -> None: ...
+
+def shifted(
+    values: Integers, places: Integers, givens: Integers, strides: Integers, codes: Sequence[int]
+) -> Integers: ...

@@ -44,6 +44,19 @@ cdef hd_program program_of(plan) except *:
     return program
 
 
+def shifted(values, places, givens, strides, codes):
+    """A copy in which each entry `places[i]` has gained `strides[i] * codes[givens[i]]`."""
+    moved = values.copy()
+    cdef Py_ssize_t i, n = len(places)
+    cdef int64_t *entries = <int64_t *> data_of(moved, cnp.NPY_INT64, 0)
+    cdef const int64_t *place = <int64_t *> data_of(places, cnp.NPY_INT64, n)
+    cdef const int64_t *given = <int64_t *> data_of(givens, cnp.NPY_INT64, n)
+    cdef const int64_t *stride = <int64_t *> data_of(strides, cnp.NPY_INT64, n)
+    for i in range(n):
+        entries[place[i]] += stride[i] * <int64_t> codes[given[i]]
+    return moved
+
+
 cdef list ranges(n_networks, operations):
     """Whole strides of networks, unless one network alone is long work."""
     step = max(TASK_OPERATIONS // operations, n_networks // MOST_TASKS)

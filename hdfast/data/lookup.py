@@ -8,6 +8,7 @@ import numpy as np
 
 from hdfast._native.arrays import AnyArray, Floats
 from hdfast._native.counting import Counter
+from hdfast._native.log_gamma import logarithms
 from hdfast._native.programs import LEAST_EXACT
 from hdfast.data.counts import explaining_bad_codes
 from hdfast.data.layout import Layout, along
@@ -27,8 +28,10 @@ def sums_by_row(
     """`values` has a flat vector of the first tables in each row, and gets a row of sums for it."""
     if len(codes[0]) >= MERGED_FROM_ROWS and n_tables == len(layout.tables):
         merging = layout.remembered("merging", lambda: _merging(layout))
-        tables = [sum_of_tables(layout, values, *group) for group in merging.groups]
-        layout, values, n_tables = merging.layout, merging.layout.flatten(tables), len(tables)
+        # Merging copies every cell, and saves a look-up for each row in each table that goes.
+        if (n_tables - len(merging.groups)) * len(codes[0]) > 4 * merging.layout.cells:
+            tables = [sum_of_tables(layout, values, *group) for group in merging.groups]
+            layout, values, n_tables = merging.layout, merging.layout.flatten(tables), len(tables)
     with explaining_bad_codes(layout.states, codes):
         counter = Counter(codes, layout.states.cards, *layout.counting_plan)
         return counter.sum_cells(n_tables, np.ascontiguousarray(values), workers)
@@ -45,8 +48,8 @@ def few_log_products(layout: Layout, values: Floats, codes: list[AnyArray]) -> F
     with explaining_bad_codes(layout.states, codes):
         counter = Counter(codes, layout.states.cards, *layout.counting_plan)
         cells = [counter.locate(i, 1) + layout.offsets[i] for i in range(n_tables)]
-    picked = values.take(np.stack(cells, 1), 1)
-    return np.log(picked, out=picked).sum(2) if picked.min() >= LEAST_EXACT else None
+    logs, least = logarithms(values.take(np.stack(cells, 1), 1))
+    return logs.sum(2) if least >= LEAST_EXACT else None
 
 
 def sum_of_tables(layout: Layout, values: Floats, axes: Variables, indices: list[int]) -> Floats:

@@ -38,6 +38,8 @@ class States(FrozenDict[Labels]):
 
     def code(self, variable: Variable, label: Any) -> int:
         labels = self[variable]
+        if type(label) in (str, int) and len(labels) < 20 and label in labels:
+            return labels.index(label)
         code = match_labels([label], labels)[0] if isinstance(label, Hashable) else None
         if code is None:
             raise ValueError(

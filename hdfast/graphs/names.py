@@ -69,7 +69,9 @@ def as_texts(items: Iterable[Any], what: str) -> tuple[str, ...]:
 
 def select(variables: Any, known: Any) -> Variables:
     """Distinct members of `known`, from a list of them or from one alone."""
-    alone = isinstance(variables, str) or not isinstance(variables, Iterable)
+    alone = type(variables) is not list and (
+        isinstance(variables, str) or not isinstance(variables, Iterable)
+    )
     if alone or (isinstance(variables, tuple) and variables in known):
         variables = (variables,)
     chosen = distinct(variables, "the variables")

@@ -43,7 +43,7 @@ def evaluate(
 ) -> Floats:
     """A row of results for each row of `values`. A result that is 0/0 even in logs is NaN."""
     results, least = run_program(program, values, log, log, log, workers)
-    if log or not len(least) or least.min() >= SAFE_SUM:
+    if log or not len(least) or (least[0] if len(least) == 1 else least.min()) >= SAFE_SUM:
         return results
     unsafe = np.flatnonzero(least < SAFE_SUM)
     for first, end in split(len(unsafe), max(REDONE_CELLS // values.shape[1], 1)):

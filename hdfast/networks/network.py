@@ -10,6 +10,7 @@ import numpy as np
 
 from hdfast._native.arrays import AnyArray, Floats, Integers
 from hdfast._native.draws import random_key
+from hdfast._native.log_gamma import logarithms
 from hdfast._native.programs import LEAST_EXACT
 from hdfast._native.progress import Progress
 from hdfast._native.threads import split
@@ -227,15 +228,16 @@ class Network:
     ) -> Floats:
         """`work` gives an array of this shape for each draw of a block, using `cells` for it."""
         batch = self._as_batch()
-        if not fits(doubles := len(batch) * math.prod(shape), max_bytes):
-            what = f"{math.prod(shape):,} values for each of {len(batch):,} draws"
+        size = len(batch._values)
+        if not fits(doubles := size * math.prod(shape), max_bytes):
+            what = f"{math.prod(shape):,} values for each of {size:,} draws"
             raise too_large(what, doubles, max_bytes, "Use fewer rows or draws at a time")
         step = max(BLOCK_CELLS // max(self._structure.layout.cells, cells), 1)
-        if len(batch) <= step:
+        if size <= step:
             return work(batch)
-        results = np.empty((len(batch), *shape))
-        with Progress(len(batch), "draws") as progress:
-            for first, end in split(len(batch), step):
+        results = np.empty((size, *shape))
+        with Progress(size, "draws") as progress:
+            for first, end in split(size, step):
                 results[first:end] = work(batch[first:end])
                 progress.reach(end)
         return results
@@ -368,17 +370,16 @@ class Network:
             )
 
     def _as_batch(self) -> "Network":
-        return Network._trusted(
-            self._structure, np.atleast_2d(self._values), self._log, self._origin
-        )
+        if self._values.ndim == 2:
+            return self
+        return Network._trusted(self._structure, self._values[None], self._log, self._origin)
 
     def _as_logs(self) -> "Network":
         """A batch as logs, with any probabilities that underflowed drawn again."""
         if self._log:
             return self
-        with np.errstate(divide="ignore"):
-            logs = np.log(self._values)
-        if self._origin is not None and len(logs) and self._values.min() < LEAST_EXACT:
+        logs, least = logarithms(self._values)
+        if self._origin is not None and least < LEAST_EXACT:
             rows = np.flatnonzero(self._values.min(1) < LEAST_EXACT)
             logs[rows] = self._origin.logs(rows, self._values[rows])
         return Network._trusted(self._structure, logs, True)

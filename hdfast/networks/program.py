@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hdfast._native.arrays import Integers
-from hdfast._native.programs import MULTIPLY, READ, WRITE
+from hdfast._native.programs import MULTIPLY, READ, WRITE, shifted
 from hdfast.data.states import States
 from hdfast.graphs.names import Variable, Variables
 from hdfast.networks.structure import Structure
@@ -33,12 +33,10 @@ class Shifts(NamedTuple):
 
     @classmethod
     def of(cls, triples: Sequence[tuple[int, int, int]]) -> "Shifts":
-        return cls(*np.array(triples, np.int64).reshape(-1, 3).T)
+        return cls(*np.array(triples, np.int64).reshape(-1, 3).T.copy())
 
     def applied(self, values: Integers, codes: Sequence[int]) -> Integers:
-        moved = values.copy()
-        np.add.at(moved, self.places, np.array(codes, np.int64)[self.givens] * self.strides)
-        return moved
+        return shifted(values, *self, codes)
 
 
 class Program(NamedTuple):

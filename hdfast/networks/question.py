@@ -25,7 +25,9 @@ class Evidence(NamedTuple):
             return cls(states, (), [])
         if not isinstance(given, Mapping):
             raise TypeError(f"given must map variables to labels, not {given!r}")
-        observed = tuple(sorted(select(list(given), states), key=states.position.__getitem__))
+        if not given.keys() <= states.keys():
+            select(list(given), states)
+        observed = tuple(sorted(given, key=states.position.__getitem__))
         return cls(states, observed, [states.code(v, given[v]) for v in observed])
 
     def labels(self) -> dict[Variable, Any]:
@@ -33,7 +35,7 @@ class Evidence(NamedTuple):
 
     def require_possible(self, results: Floats) -> None:
         """`results` has a value for one network or for each draw, which is NaN if it is not."""
-        if self.variables and results.size and math.isnan(results.min()):
+        if self.variables and math.isnan(results.min(initial=0) if results.ndim else results):
             where = f" in draw {np.isnan(results).argmax()}" if results.ndim else ""
             labels = self.labels()
             shown = repr(labels) if len(labels) <= 12 else f"on {listing(labels)}"
