@@ -14,7 +14,10 @@ FLAGS = ["-std=gnu11", "-O3", "-ffp-contract=off", "-fno-math-errno", "-fvisibil
 # GCC interleaves unrolled vector steps only when asked; it is worth about 15%.
 GCC_FLAGS = ["-fschedule-insns", "-fsched-pressure"]
 TARGETS = [f"csrc/target_{name}.c" for name in ("avx512", "avx2", "baseline")]
-C_SOURCES = {"kernels": ["csrc/dispatch.c", "csrc/embedding.c", "csrc/sampler.c", *TARGETS]}
+C_SOURCES = {
+    "kernels": ["csrc/dispatch.c", "csrc/embedding.c", "csrc/sampler.c", *TARGETS],
+    "graph_search": [f"csrc/graphs/{name}.c" for name in ("chain", "enumerate", "scores")],
+}
 
 
 class BuildExtensions(build_ext):
@@ -33,7 +36,7 @@ extensions = [
     Extension(
         f"hdfast._native.{source.stem}",
         [source.as_posix(), *C_SOURCES.get(source.stem, [])],
-        depends=sorted(header.as_posix() for header in Path("csrc").glob("*.h")),
+        depends=sorted(header.as_posix() for header in Path("csrc").rglob("*.h")),
         include_dirs=["csrc", "hdfast/include", numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
         extra_compile_args=list(FLAGS),

@@ -51,6 +51,10 @@ INLINE size_t states_of(const row_problem *p, int64_t v) { return p->model->tabl
 
 INLINE int64_t turn_of(const row_problem *p, int64_t v) { return p->holes->turn[v]; }
 
+INLINE uint32_t code_at(hd_column column, size_t row) {
+    return (uint32_t)load_unsigned((const char *)column.codes + row * column.bytes, column.bytes == 1 ? 1 : 2);
+}
+
 /* Reads the row, and says whether it differs from the one before. */
 static hd_status read_row(row_problem *p, size_t row, bool *changed) {
     const hd_model *m = p->model;
@@ -58,8 +62,7 @@ static hd_status read_row(row_problem *p, size_t row, bool *changed) {
     for (size_t i = 0; i < m->tables.n_columns; i++) {
         int64_t v = m->order[i];
         hd_column column = m->tables.columns[v];
-        uint32_t code = column.bytes == 1 ? ((const uint8_t *)column.codes)[row]
-                                          : ((const uint16_t *)column.codes)[row];
+        uint32_t code = code_at(column, row);
         if (code < column.states) {
             *changed |= p->variables[v].code != code;
             p->variables[v].code = code;
@@ -229,82 +232,46 @@ static hd_status solve_row(row_problem *p) {
     return HD_OK;
 }
 
-/* The state at u in (0, 1), among weights that are `step` apart. Never one of weight 0. */
-INLINE uint32_t weighted_state(const double *weights, size_t step, size_t states, double u) {
-    double total = 0, sum = 0;
-    for (size_t x = 0; x < states; x++) total += weights[x * step];
-    uint32_t state = 0;
-    for (size_t x = 0; x + 1 < states; x++) state += (sum += weights[x * step]) < u * total;
-    return state;
-}
-
-/* Draws the open holes from the last eliminated to the first, and then the barren ones. */
-static void fill_holes(row_problem *p, const random_stream *stream, size_t row, double *uniforms,
-                       double *weights) {
-    for (size_t i = 0; i < p->n_missing; i += 2 * LANES) {
-        random_bits bits = philox(stream, splat_bits(0), FOR_ROWS(i / 2 + lane_numbers(), ROW_HOLES));
-        f64v first = uniform(bits.first), second = uniform(bits.second);
-        for (size_t lane = 0; lane < LANES; lane++)
-            uniforms[i + 2 * lane] = first[lane], uniforms[i + 2 * lane + 1] = second[lane];
-    }
-    for (size_t i = p->n_open; i--;) {
-        row_variable *x = &p->variables[p->open[i]];
-        const double *cell = x->weights;
-        for (size_t k = 0; k < x->message->n_axes; k++)
-            cell += x->message->axes[k].stride * p->variables[x->message->axes[k].variable].code;
-        x->code = weighted_state(cell, x->given_cells, states_of(p, p->open[i]), *uniforms++);
-    }
-    for (const int64_t *v = p->missing; v < p->missing + p->n_missing; v++) {
-        row_variable *x = &p->variables[*v];
-        if (x->barren) {
-            size_t states = states_of(p, *v);
-            x->code = 0;
-            const double *logs = table_cell(p, *v, NULL);
-            for (size_t i = 0; i < states; i += LANES)
-                store(weights + i, exponential((f64v)load_first(logs + i, smaller(LANES, states - i))));
-            x->code = weighted_state(weights, 1, states, *uniforms++);
-        }
-        hd_column out = p->holes->filled[*v];
-        if (out.bytes == 1) ((uint8_t *)(uintptr_t)out.codes)[row] = (uint8_t)x->code;
-        else ((uint16_t *)(uintptr_t)out.codes)[row] = (uint16_t)x->code;
+/* The target goes last, so whatever is in its bucket has no other axis. */
+static void write_class_logs(const row_problem *p, double *out) {
+    for (size_t x = 0; x < states_of(p, p->holes->target); x++) {
+        out[x] = p->log_total > -INFINITY ? 0 : -INFINITY;
+        for (const log_factor *f = p->variables[p->holes->target].bucket; f; f = f->next)
+            out[x] += f->logs[(int64_t)x * f->axes[0].stride];
     }
 }
 
-static void write_shares(const row_problem *p, double *out) {
-    const double *weights = p->variables[p->holes->target].weights;
-    size_t states = states_of(p, p->holes->target);
-    double total = 0;
-    for (size_t x = 0; x < states; x++) total += weights[x];
-    for (size_t x = 0; x < states; x++) out[x] = weights[x] / total;
+/* False if memory runs out. The problem must be closed either way. */
+static bool open_problem(row_problem *p, const hd_model *model, const hd_hole_job *holes,
+                         hd_watch *watch) {
+    size_t n = model->tables.n_columns;
+    *p = (row_problem){.model = model, .holes = holes, .watch = watch, .room = 1 << 14};
+    p->variables = calloc(n, sizeof *p->variables), p->arena = malloc(p->room);
+    p->missing = calloc(n, sizeof *p->missing), p->open = calloc(n, sizeof *p->open);
+    return p->variables && p->arena && p->missing && p->open;
+}
+
+static void close_problem(row_problem *p) {
+    free(p->variables), free(p->arena), free(p->missing), free(p->open);
 }
 
 static hd_status solve_holes(const hd_model *model, const hd_row_job *job, const hd_hole_job *holes,
                              size_t *failed_row) {
-    size_t n = model->tables.n_columns, widest = 0;
-    for (size_t v = 0; v < n; v++)
-        if (model->tables.columns[v].states > widest) widest = model->tables.columns[v].states;
-    row_problem p = {.model = model, .holes = holes, .watch = job->watch};
-    p.variables = calloc(n, sizeof *p.variables);
-    p.missing = calloc(2 * n, sizeof *p.missing), p.arena = malloc(p.room = 1 << 14);
-    double *scratch = malloc((n + widest + 3 * LANES) * sizeof *scratch);
-    hd_status status = p.variables && p.missing && p.arena && scratch ? HD_OK : HD_NO_MEMORY;
-    random_stream stream;
-    set_key(&stream, job->key);
+    size_t n = model->tables.n_columns;
+    row_problem p;
+    hd_status status = open_problem(&p, model, holes, job->watch) ? HD_OK : HD_NO_MEMORY;
     for (size_t network = job->first_network; !status && network < job->end_network; network++) {
-        p.open = p.missing + n, p.logs = job->values + network * (size_t)model->tables.offsets[n];
+        p.logs = job->values + network * (size_t)model->tables.offsets[n];
         for (size_t row = job->first_row; !status && row < job->end_row; row++) {
             bool changed = row == job->first_row;
             size_t place = network * job->n_rows + (*failed_row = row);
             if ((status = read_row(&p, row, &changed)) || (changed && (status = solve_row(&p)))) break;
-            if (holes->log_totals) holes->log_totals[place] = p.log_total;
-            if (holes->shares) write_shares(&p, holes->shares + place * states_of(&p, holes->target));
-            if (holes->filled) {
-                seek(&stream, job->network_offset + network, ROWS_OF_A_NETWORK, job->row_offset + row);
-                fill_holes(&p, &stream, place, scratch, scratch + n + 2 * LANES);
-            }
+            holes->log_totals[place] = p.log_total;
+            if (holes->class_logs)
+                write_class_logs(&p, holes->class_logs + place * states_of(&p, holes->target));
             if (must_stop(job->watch, 4 * n)) status = HD_STOPPED;
         }
     }
-    free(p.variables), free(p.missing), free(p.arena), free(scratch);
+    close_problem(&p);
     return status;
 }

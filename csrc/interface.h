@@ -137,11 +137,16 @@ typedef struct {
     const int64_t *turn; /* Holes are eliminated by increasing turn. */
     int64_t target;      /* -1, or a variable that is always a hole and has the last turn. */
     size_t max_bytes;
-    /* Each of these may be NULL. */
-    double *log_totals;      /* The log probability of the observed entries. */
-    double *shares;          /* The probability of each state of the target. */
-    const hd_column *filled; /* Gets a joint draw of the holes. */
+    double *log_totals; /* The log probability of the observed entries. NULL when imputing. */
+    double *class_logs; /* Of each state of any target, up to a constant. */
 } hd_hole_job;
+
+/* The state of a Gibbs sampler, which a sweep changes. Arrays are laid out as the model's tables. */
+typedef struct {
+    const hd_column *filled; /* The model's columns, with a state in each hole. */
+    const double *alpha;     /* Without these rows. */
+    double *counts;          /* Of the filled rows. */
+} hd_imputation;
 
 /* ---- One table of kernels for each instruction set ---- */
 
@@ -205,6 +210,10 @@ typedef struct {
     /* From networks of logs. After a failure, `row` says where. */
     hd_status (*solve_holes)(const hd_model *model, const hd_row_job *job, const hd_hole_job *holes,
                              size_t *row);
+
+    /* Makes the sweeps that the job numbers as networks, each over all its rows. */
+    hd_status (*impute)(const hd_model *model, const hd_row_job *job, const hd_hole_job *holes,
+                        const hd_imputation *state, size_t *row);
 
     /* The building blocks on one value, so that they can be checked. */
     void (*philox)(uint64_t key, const uint32_t counter[4], uint32_t out[4]);

@@ -46,6 +46,7 @@ PRAGMA(GCC target(TARGET_FEATURES))
 #include "program.h"
 #include "simulate.h"
 #include "holes.h"
+#include "impute.h"
 
 static double log_ratio_of_one(double p, double q) {
     return log_ratio(splat(p), splat(q), splat(p - q))[0];
@@ -78,6 +79,7 @@ const hd_kernels TABLE_OF(TARGET) = {
     .run_program = run_program,
     .simulate = simulate,
     .solve_holes = solve_holes,
+    .impute = impute,
     .philox = philox_of_one,
     .log_ratio = log_ratio_of_one,
     .exp = exp_of_one,

@@ -14,7 +14,11 @@ from hdfast.graphs.chordal import ChordalGraph
 from hdfast.graphs.cycles import NotChordalError
 from hdfast.graphs.dag import Dag
 from hdfast.graphs.family import DagFamily
+from hdfast.inference.diagnostics import ConvergenceWarning, Diagnostics
+from hdfast.inference.graph_posterior import GraphPosterior
 from hdfast.inference.independence import check_independence
+from hdfast.inference.learning import graph_posterior
+from hdfast.inference.missing_data import MissingDataPosterior, missing_data_posterior
 from hdfast.io.bif import read_bif
 from hdfast.io.files import read
 from hdfast.laws.dag_dirichlet import DagDirichlet
@@ -30,13 +34,17 @@ __version__ = "0.1.0"
 
 __all__ = [
     "ChordalGraph",
+    "ConvergenceWarning",
     "Counts",
     "Dag",
     "DagDirichlet",
     "DagFamily",
     "Dataset",
+    "Diagnostics",
     "Dirichlet",
+    "GraphPosterior",
     "HyperDirichlet",
+    "MissingDataPosterior",
     "MissingValueError",
     "Network",
     "NotChordalError",
@@ -47,8 +55,10 @@ __all__ = [
     "TooLargeError",
     "check_independence",
     "get_include",
+    "graph_posterior",
     "instruction_set",
     "is_markov",
+    "missing_data_posterior",
     "random_key",
     "read",
     "read_bif",

@@ -79,8 +79,12 @@ cdef extern from "interface.h" nogil:
         int64_t target
         size_t max_bytes
         double *log_totals
-        double *shares
+        double *class_logs
+
+    ctypedef struct hd_imputation:
         const hd_column *filled
+        const double *alpha
+        double *counts
 
     ctypedef struct hd_program:
         const int64_t *steps
@@ -117,6 +121,13 @@ cdef extern from "interface.h" nogil:
         hd_status simulate(const hd_model *, const hd_row_job *) nogil
         hd_status solve_holes(
             const hd_model *, const hd_row_job *, const hd_hole_job *, size_t *
+        ) nogil
+        hd_status impute(
+            const hd_model *,
+            const hd_row_job *,
+            const hd_hole_job *,
+            const hd_imputation *,
+            size_t *,
         ) nogil
         size_t state_of_uniform(const double *, size_t, uint64_t, uint64_t *)
         void philox(uint64_t, const uint32_t *, uint32_t *)

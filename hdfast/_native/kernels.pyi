@@ -1,4 +1,8 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+_Task = TypeVar("_Task")
+_Result = TypeVar("_Result")
 
 class BadCodeError(ValueError): ...
 
@@ -10,3 +14,9 @@ def log_ratio(p: float, q: float) -> float: ...
 def exp(x: float) -> float: ...
 
 C_API: object
+
+class Watch:
+    def check(self) -> None: ...
+    def run(
+        self, work: Callable[[_Task], _Result], tasks: Sequence[_Task], workers: int | None
+    ) -> list[_Result]: ...

@@ -55,11 +55,18 @@ cdef class Watch:
     def stop(self):
         self.over = True
 
+    def check(self):
+        """For a task that makes many short calls."""
+        if self.over:
+            raise InterruptedError
+
     def run(self, work, tasks, workers):
         try:
-            run_tasks(work, tasks, workers, self.stop)
-        finally:
+            return run_tasks(work, tasks, workers, self.stop)
+        except BaseException:
             self.over = True
+            raise
+        finally:
             if self.interruption is not None:
                 raise self.interruption from None
 

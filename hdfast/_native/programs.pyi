@@ -21,10 +21,11 @@ class _Plan(Protocol):
 def run_program(
     plan: _Plan,
     values: Floats,
+    workers: int | None,
+    *,
     use_logs: bool,
     are_logs: bool,
     write_logs: bool,
-    workers: int | None,
 ) -> tuple[Floats, Floats]: ...
 
 SAFE_SUM: float
@@ -34,7 +35,7 @@ class DrawnProgram:
     def __init__(
         self, plan: _Plan, sampler: Sampler, key: int, start: int, use_logs: bool, write_logs: bool
     ) -> None: ...
-    def fill(self, out: Floats, workers: int | None) -> None: ...
+    def fill(self, out: Floats, picks: Integers | None, workers: int | None) -> None: ...
 
 def shifted(
     values: Integers, places: Integers, givens: Integers, strides: Integers, codes: Sequence[int]

@@ -76,7 +76,9 @@ cdef run_range(hd_program program, hd_networks networks, draws, out, least, Watc
     check(status)
 
 
-def run_program(plan, cnp.ndarray values, bint use_logs, bint are_logs, bint write_logs, workers):
+def run_program(
+    plan, cnp.ndarray values, workers, *, bint use_logs, bint are_logs, bint write_logs
+):
     """Results and `least` (see interface.h) for the networks in the rows of `values`."""
     cdef hd_program program = program_of(plan)
     cdef hd_networks networks
@@ -95,9 +97,10 @@ cdef class DrawnProgram:
     """A program on draws that are made as it goes. One that underflows is done again in logs."""
 
     cdef hd_program program
-    cdef object plan
+    cdef object plan, owner
     cdef Sampler sampler
     cdef uint64_t key, start
+    cdef const int64_t *picks
     cdef bint use_logs, write_logs
     cdef size_t block
     cdef double safe_sum
@@ -109,7 +112,11 @@ cdef class DrawnProgram:
         cells = max(sampler.cells, plan.out_cells)
         self.block = max(min((CACHED_CELLS // cells // 32 + 1) * 32, MOST_CELLS // cells), 1)
 
-    def fill(self, out, workers):
+    def fill(self, out, picks, workers):
+        """Row i of `out` gets draw `start + i` or, with `picks`, draw `start + picks[i]`."""
+        self.owner, self.picks = picks, NULL
+        if picks is not None:
+            self.picks = <int64_t *> data_of(picks, cnp.NPY_INT64, len(out))
         operations = self.plan.operations + DRAWING_OPERATIONS * self.sampler.cells
         watch, tasks = Watch(), ranges(len(out), operations)
         watch.run(lambda draws: self.fill_range(out, draws, watch), tasks, workers)
@@ -161,9 +168,22 @@ cdef class DrawnProgram:
         cdef hd_networks networks
         networks.values, networks.stride = values, self.sampler.cells
         networks.use_logs, networks.are_logs, networks.write_logs = log, log, self.write_logs
-        cdef hd_status status = active().draw(
-            self.sampler.plan, self.key, self.start + first, n, 0, self.sampler.blocks, log, values
-        )
+        cdef hd_status status = HD_OK
+        cdef size_t i = 0, together = 1 if self.picks else n
+        cdef uint64_t draw
+        while i < n and status == HD_OK:
+            draw = self.start + (<size_t> self.picks[first + i] if self.picks else first)
+            status = active().draw(
+                self.sampler.plan,
+                self.key,
+                draw,
+                together,
+                0,
+                self.sampler.blocks,
+                log,
+                values + i * self.sampler.cells,
+            )
+            i += together
         if status != HD_OK:
             return status
         return active().run_program(&self.program, &networks, 0, n, out, least, alarm)

@@ -1,7 +1,8 @@
-from typing import Any, Protocol
+from typing import Protocol
 
 from hdfast._native.arrays import Floats, Integers
 from hdfast._native.counting import Counter
+from hdfast._native.kernels import Watch
 
 class RowTooLargeError(ValueError): ...
 
@@ -31,7 +32,16 @@ class RowWork:
         max_bytes: float,
         workers: int | None,
         target: int = ...,
-        filled: Counter | None = ...,
-    ) -> tuple[Any, Any]: ...
+    ) -> Floats: ...
+    def impute(
+        self,
+        turn: Integers,
+        max_bytes: float,
+        filled: Counter,
+        counts: Floats,
+        first: int,
+        end: int,
+        watch: Watch,
+    ) -> None: ...
 
 def state_of_uniform(probabilities: Floats, uniform: int) -> int: ...

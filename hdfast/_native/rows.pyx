@@ -1,4 +1,4 @@
-"""Simulating rows from networks, and inference on the holes in rows."""
+"""Jobs on columns of codes under a network: filling them, and solving for their holes."""
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from hdfast._native.kernels cimport (
     check,
     data_of,
     hd_hole_job,
+    hd_imputation,
     hd_model,
     hd_row_job,
     hd_status,
@@ -30,6 +31,12 @@ cdef Py_ssize_t SIMULATED_TASK = 1 << 22, SOLVED_TASK = 1 << 16, CELL_ENTRIES = 
 
 class RowTooLargeError(ValueError):
     """The holes of the row `args[0]` need more memory than is allowed."""
+
+
+cdef check_row(hd_status status, row):
+    if status == HD_TOO_LARGE:
+        raise RowTooLargeError(row)
+    check(status)
 
 
 cdef const int64_t *integers(array, Py_ssize_t size) except? NULL:
@@ -88,30 +95,21 @@ cdef class RowWork:
             status = active().simulate(&self.model, &job)
         check(status)
 
-    def solve(self, turn, max_bytes, workers, target=-1, Counter filled=None):
-        """With `values` as logs: each row's log probability, and its shares of any `target`.
+    cdef hd_hole_job hole_job(self, turn, max_bytes, target) except *:
+        return hd_hole_job(integers(turn, self.variables), target, int(max_bytes), NULL, NULL)
 
-        With `filled`, draws the holes into its columns instead.
-        """
-        cdef hd_hole_job holes
-        holes.turn, holes.target = integers(turn, self.variables), target
-        holes.max_bytes = int(max_bytes)
-        holes.log_totals, holes.shares, holes.filled = NULL, NULL, NULL
-        totals = shares = None
-        if filled is None:
-            totals = np.empty((self.networks, self.rows))
-            holes.log_totals = <double *> data_of(totals, cnp.NPY_DOUBLE, 0)
-        elif filled.rows == self.networks * self.rows:
-            holes.filled = filled.tables.columns
-        else:
-            raise ValueError("the columns do not fit the networks")
+    def solve(self, turn, max_bytes, workers, target=-1):
+        """With `values` as logs: each row's log probability, or the class logs of a `target`."""
+        cdef hd_hole_job holes = self.hole_job(turn, max_bytes, target)
+        results = totals = np.empty((self.networks, self.rows))
+        holes.log_totals = <double *> data_of(totals, cnp.NPY_DOUBLE, 0)
         if target >= 0:
             states = self.model.tables.columns[holes.target].states
-            shares = np.empty((self.networks, self.rows, states))
-            holes.shares = <double *> data_of(shares, cnp.NPY_DOUBLE, 0)
+            results = np.empty((self.networks, self.rows, states))
+            holes.class_logs = <double *> data_of(results, cnp.NPY_DOUBLE, 0)
         watch, tasks = Watch(), self.tasks(SOLVED_TASK, 0)
         watch.run(lambda task: self.solve_part(holes, task, watch), tasks, workers)
-        return totals, shares
+        return results
 
     cdef solve_part(self, hd_hole_job holes, task, Watch watch):
         cdef hd_row_job job = self.part(task)
@@ -121,9 +119,24 @@ cdef class RowWork:
         job.watch = &alarm
         with nogil:
             status = active().solve_holes(&self.model, &job, &holes, &row)
-        if status == HD_TOO_LARGE:
-            raise RowTooLargeError(row)
-        check(status)
+        check_row(status, row)
+
+    def impute(self, turn, max_bytes, Counter filled, counts, first, end, Watch watch):
+        """With `values` as one vector of shapes: sweeps `first` to `end` of an hd_imputation."""
+        if filled.rows != self.rows or filled.n_tables != self.variables:
+            raise ValueError("the filled columns do not fit the others")
+        cdef hd_hole_job holes = self.hole_job(turn, max_bytes, -1)
+        cdef hd_row_job job = self.part((first, end, 0, self.rows))
+        cdef hd_imputation state = hd_imputation(
+            filled.tables.columns, job.values, <double *> data_of(counts, cnp.NPY_DOUBLE, self.cells)
+        )
+        cdef hd_watch alarm = watch.alarm()
+        cdef size_t row = 0
+        cdef hd_status status
+        job.watch = &alarm
+        with nogil:
+            status = active().impute(&self.model, &job, &holes, &state, &row)
+        check_row(status, row)
 
 
 def state_of_uniform(probabilities, uint64_t uniform):

@@ -22,7 +22,8 @@ from hdfast.io.files import read
 from hdfast.laws.dirichlet import Dirichlet
 from hdfast.laws.hyper_dirichlet import HyperDirichlet
 from hdfast.laws.parameters import check_ess
-from hdfast.networks.summary import check_level, interval_names, labelled_table, summarise
+from hdfast.networks.display import labelled_table
+from hdfast.networks.summary import check_level, interval_names, summarise
 
 MOST_LISTED_CELLS = 20_000
 DRAWN_VALUES = 1 << 23
@@ -163,7 +164,7 @@ def _as_text(facts: dict[str, Any], reports: list[CliqueReport]) -> str:
     for report in reports:
         if report.columns:
             columns = dict(zip(names, report.columns.values(), strict=True))
-            sections.append(labelled_table(report.states, columns))
+            sections.append(str(labelled_table(report.states, columns)))
         else:
             cells = quantity(np.prod(report.states.cards, dtype=object))
             sections.append(

@@ -7,7 +7,7 @@ import numpy as np
 
 from hdfast._native.progress import Progress
 from hdfast.data.column import RowError, code_type
-from hdfast.data.counts import Counts, Observations, count
+from hdfast.data.counts import Counts, Observations, count, stacked
 from hdfast.data.dataset import Dataset, observations_for
 from hdfast.data.foreign import library_of
 from hdfast.data.layout import Layout
@@ -31,22 +31,30 @@ class Tally:
 
 
 def count_batches(
-    layout: Layout, data: Any, n_dense: int | None, workers: int | None, also: Tally | None = None
+    layout: Layout,
+    data: Any,
+    n_dense: int | None,
+    workers: int | None,
+    whole_rows: Tally | None = None,
 ) -> Counts:
-    """The counts of a table, or of an iterable of them. `also` gets those of its own layout."""
+    """Of a table or `Counts`, or of an iterable of them. `whole_rows` gets the counts too."""
 
     def counted(batch: Any) -> tuple[Counts, int]:
+        if isinstance(batch, Counts):
+            batch.require_layout(layout)
+            if whole_rows is not None:
+                raise ValueError("multinomial=True needs the rows, not their counts in each table")
+            return batch if n_dense is None else Counts(layout, batch.prefix(n_dense), ()), 0
         rows = observations_for(batch, layout.states, workers)
-        if also is not None:
-            also.add(count(also.layout, rows, None, workers))
+        if whole_rows is not None:
+            whole_rows.add(count(whole_rows.layout, rows, None, workers))
         return count(layout, rows, n_dense, workers), len(rows.codes[0])
 
     batches = batches_of(data, layout.states, workers)
     if batches is None:
         return counted(data)[0]
     tally, done = Tally(layout), 0
-    no_rows = [np.zeros(0, code_type(card)) for card in layout.states.cards]
-    tally.add(counted(Observations(no_rows, None))[0])
+    tally.add(counted(_no_rows(layout.states))[0])
     with Progress(None, "rows") as progress:
         for batch in batches:
             try:
@@ -58,9 +66,26 @@ def count_batches(
     return tally.total()
 
 
+def gathered(data: Any, states: States, workers: int | None) -> Observations:
+    """The rows of a table, or of all the batches of an iterable, in new arrays."""
+    parts, done = [_no_rows(states)], 0
+    batches = batches_of(data, states, workers)
+    for batch in [data] if batches is None else batches:
+        try:
+            parts.append(observations_for(batch, states, workers))
+        except RowError as error:
+            raise error.moved(done) from None
+        done += len(parts[-1].codes[0])
+    return stacked(parts)
+
+
+def _no_rows(states: States) -> Observations:
+    return Observations([np.zeros(0, code_type(card)) for card in states.cards], None)
+
+
 def batches_of(data: Any, states: States, workers: int | None) -> Iterable[Any] | None:
     """None if `data` is one table."""
-    if isinstance(data, Dataset | Observations | Mapping | np.ndarray):
+    if isinstance(data, Dataset | Observations | Counts | Mapping | np.ndarray):
         return None
     if isinstance(data, list | tuple):
         return data if data and _is_table(data[0]) else None
@@ -71,4 +96,4 @@ def batches_of(data: Any, states: States, workers: int | None) -> Iterable[Any] 
 
 
 def _is_table(value: Any) -> bool:
-    return isinstance(value, Dataset | Mapping) or len(getattr(value, "shape", ())) == 2
+    return isinstance(value, Dataset | Counts | Mapping) or len(getattr(value, "shape", ())) == 2

@@ -10,7 +10,7 @@ import numpy as np
 from hdfast._native.arrays import AnyArray, Floats
 from hdfast._native.counting import Counter
 from hdfast._native.kernels import BadCodeError
-from hdfast.data.column import explain_bad_code, missing_code
+from hdfast.data.column import code_type, explain_bad_code, missing_code
 from hdfast.data.layout import Layout, margin
 from hdfast.data.sparse import SparseTable, row_keys
 from hdfast.data.states import States
@@ -73,7 +73,10 @@ class Counts:
 
     def require_layout(self, layout: Layout) -> None:
         if layout is not self.layout and layout.identity != self.layout.identity:
-            raise ValueError("these counts were made by a law with another graph or other states")
+            raise ValueError(
+                "these counts were made by a law with another graph, or with other states or "
+                "another order of them; count with the law that is to be updated"
+            )
 
     def __radd__(self, zero: object) -> "Counts":
         return self if type(zero) is int and not zero else NotImplemented
@@ -159,3 +162,27 @@ def find_holes(states: States, codes: list[AnyArray]) -> tuple[AnyArray, Variabl
             incomplete |= missing
             variables.append(name)
     return incomplete, tuple(variables)
+
+
+def distinct_rows(
+    states: States, rows: Observations, workers: int | None
+) -> tuple[Observations, AnyArray]:
+    """Each row once, with the weight of all its copies; and which of those each row is."""
+    # A missing value counts as one more state.
+    cards = [card + 1 for card in states.cards]
+    codes = [
+        np.minimum(column, card - 1).astype(code_type(card), copy=False)
+        for column, card in zip(rows.codes, cards, strict=True)
+    ]
+    keys = row_keys(codes, tuple(cards), workers)
+    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+    weights = np.bincount(which, rows.weights, len(first)).astype(np.float64)
+    return Observations([column[first] for column in rows.codes], weights), which
+
+
+def stacked(parts: list[Observations]) -> Observations:
+    codes = [np.concatenate(columns) for columns in zip(*(p.codes for p in parts), strict=True)]
+    if all(part.weights is None for part in parts):
+        return Observations(codes, None)
+    weights = [np.ones(len(p.codes[0])) if p.weights is None else p.weights for p in parts]
+    return Observations(codes, np.concatenate(weights))

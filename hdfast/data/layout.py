@@ -116,6 +116,13 @@ class Layout:
         # An update holds the old counts, the new ones, their sum and the parameters.
         return min(worthwhile, bisect_right(self.offsets, byte_limit(None) // 32) - 1)
 
+    def describe(self, cell: int) -> str:
+        """The labels of one entry of the flat vector."""
+        index = bisect_right(self.offsets, cell) - 1
+        table = self.tables[index]
+        at = np.unravel_index(cell - self.offsets[index], table.shape)
+        return self.states.describe_cell(table.variables, map(int, at))
+
     def view(self, values: AnyArray, index: int) -> Floats:
         """One table of a flat vector, or of each in a stack of them."""
         cells = values[..., self.offsets[index] : self.offsets[index + 1]]

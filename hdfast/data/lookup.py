@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hdfast._native.arrays import AnyArray, Floats
+from hdfast._native.arrays import AnyArray, Floats, Integers
 from hdfast._native.counting import Counter
 from hdfast._native.log_gamma import logarithms
 from hdfast._native.programs import LEAST_EXACT
@@ -37,6 +37,14 @@ def sums_by_row(
         return counter.sum_cells(n_tables, np.ascontiguousarray(values), workers)
 
 
+def cells_by_row(layout: Layout, codes: list[AnyArray], n_tables: int) -> Integers:
+    """Where each row falls in the flat vector, with axes (table, row), for the first tables."""
+    with explaining_bad_codes(layout.states, codes):
+        counter = Counter(codes, layout.states.cards, *layout.counting_plan)
+        cells = [counter.locate(i, 1) + layout.offsets[i] for i in range(n_tables)]
+    return np.array(cells, np.int64).reshape(n_tables, len(codes[0]))
+
+
 def few_log_products(layout: Layout, values: Floats, codes: list[AnyArray]) -> Floats | None:
     """As `sums_by_row` on the logs of `values`, taking only the logs that the rows need.
 
@@ -45,10 +53,7 @@ def few_log_products(layout: Layout, values: Floats, codes: list[AnyArray]) -> F
     n_tables, rows = len(layout.tables), len(codes[0])
     if not 0 < 4 * rows * n_tables < layout.cells or values.size < FEW_FROM_VALUES * n_tables:
         return None
-    with explaining_bad_codes(layout.states, codes):
-        counter = Counter(codes, layout.states.cards, *layout.counting_plan)
-        cells = [counter.locate(i, 1) + layout.offsets[i] for i in range(n_tables)]
-    logs, least = logarithms(values.take(np.stack(cells, 1), 1))
+    logs, least = logarithms(values.take(cells_by_row(layout, codes, n_tables).T, 1))
     return logs.sum(2) if least >= LEAST_EXACT else None
 
 

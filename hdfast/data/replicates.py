@@ -1,7 +1,7 @@
 """Many data sets of one size."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, overload
 
 import numpy as np
@@ -12,8 +12,8 @@ from hdfast.data.counts import Observations
 from hdfast.data.dataset import Dataset
 from hdfast.data.limits import fits, quantity, too_large
 from hdfast.data.sparse import row_keys
-from hdfast.data.states import States
-from hdfast.graphs.names import listing, select
+from hdfast.data.states import Labels, States
+from hdfast.graphs.names import Variable, listing, select
 
 COUNTED_ROWS = 1 << 20
 
@@ -24,6 +24,10 @@ class Replicates(Sequence[Dataset]):
     def __init__(self, states: States, codes: Sequence[AnyArray]) -> None:
         self._states, self._codes = states, codes  # Each has axes (replicate, row).
 
+    @property
+    def states(self) -> Mapping[Variable, Labels]:
+        return self._states
+
     def __len__(self) -> int:
         return len(self._codes[0])
 
@@ -32,6 +36,8 @@ class Replicates(Sequence[Dataset]):
     @overload
     def __getitem__(self, index: slice) -> "Replicates": ...
     def __getitem__(self, index: int | slice) -> "Dataset | Replicates":
+        if isinstance(index, str | tuple):
+            raise TypeError(f"replicates are indexed by number, not by {index!r}; see counts")
         codes = [column[index] for column in self._codes]
         if codes[0].ndim == 2:
             return Replicates(self._states, codes)

@@ -75,7 +75,7 @@ def _named_source(table: Any) -> Source:
     if isinstance(table, np.ndarray):
         return Source(table.dtype.names or (), table.__getitem__)
     library = library_of(table)
-    if library == "pandas" and table.ndim == 2:
+    if library == "pandas" and hasattr(table, "columns"):
         names = distinct(index_labels(table.columns), "the column names")
         return Source(names, table.__getitem__, table.index)
     if library == "polars" and hasattr(table, "get_column"):

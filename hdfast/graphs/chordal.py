@@ -217,6 +217,8 @@ def _rebuild(cliques: Iterable[Variables], variables: Variables) -> ChordalGraph
 def _undirected_cover(graph: Any) -> Undirected:
     if isinstance(graph, ChordalGraph):
         return graph._graph
+    if isinstance(graph, Undirected):
+        return graph
     if is_directed(graph):
         dag = as_dag(graph)
         return from_complete_sets([dag._family(v) for v in dag.variables], dag.variables)

@@ -97,8 +97,14 @@ def _table(text: BifText, block: Block, states: States, family: Variables) -> Fl
                 raise ValueError("expected '(states)', 'table' or 'default', and then numbers")
             key = match[2] or _row_number(text.names(match[1], len(parents)), codes, parents)
             values = list(map(float, match[3].replace(",", " ").split()))
+            if match[3].count(",") >= max(len(values), 1):
+                raise ValueError("a number is missing between its commas")
+            if min(values, default=0) < 0:
+                raise ValueError("a probability is negative")
             if len(values) != (length := cells if key == "table" else shape[-1]):
                 raise ValueError(f"it has {len(values)} probabilities, and needs {length}")
+            if key != "table" and not abs(sum(values) - 1) <= ROUNDED_SUM:
+                raise ValueError(f"the row sums to {sum(values):g}, and must sum to 1")
             if key in entries or (entries and "table" in (key, next(iter(entries)))):
                 raise ValueError("that row is repeated")
             entries[key] = values

@@ -5,13 +5,11 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-_QUOTED_OR_COMMENT = re.compile(
-    r'"(?:[^"\\\n]|\\.)*+"?|(?<![^\s;{}(),])(?://[^\n]*|/\*(?s:.*?)(?:\*/|\Z))'
-)
+_QUOTED_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|(?<!:)(?://[^\n]*|/\*(?s:.*?)(?:\*/|\Z))')
 _BLOCK = re.compile(
     r"\s*+(network|variable|probability)\b([^{};]*+)\{((?:[^{}]++|\{[^{}]*+\})*+)\}"
 )
-_PLAIN_NAME = re.compile(r'(?!//|/\*)[^\s{}()\[\],;|"]+')
+_PLAIN_NAME = re.compile(r'(?:(?!//|/\*)[^\s{}()\[\],;|"])+')
 
 
 class Block(NamedTuple):

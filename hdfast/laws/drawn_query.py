@@ -11,7 +11,7 @@ from hdfast._native.draws import Sampler
 from hdfast._native.programs import DrawnProgram
 from hdfast.data.limits import fits, quantity, too_large
 from hdfast.graphs.names import Variables
-from hdfast.laws.law import Draws
+from hdfast.laws.law import DrawOptions
 from hdfast.laws.rows import SAMPLER_DOUBLES
 from hdfast.networks.buckets import relevant_tables
 from hdfast.networks.plans import query_program
@@ -29,7 +29,7 @@ MANY_OBSERVED = 150
 # Past this size a model's parameters are gathered table by table, and never stored whole.
 LARGE_MODEL = 1 << 20
 # No machine can draw all of such a model, so there are no whole draws to agree with.
-ENORMOUS_MODEL = 1 << 40
+ENORMOUS_MODEL = 1 << 36
 
 
 class _Plan:
@@ -73,7 +73,11 @@ class _Plan:
 
 
 def fill_query(
-    law: "GraphicalLaw", question: Question, draws: Draws, out: Floats, max_bytes: float | None
+    law: "GraphicalLaw",
+    question: Question,
+    draws: DrawOptions,
+    out: Floats,
+    max_bytes: float | None,
 ) -> None:
     structure, evidence = law._structure, question.evidence
     key = question.variables, evidence.variables
@@ -86,7 +90,7 @@ def fill_query(
     sampler = law._rows().sampler if plan.whole else _sampler(law, plan, evidence.codes, max_bytes)
     program, use_logs = plan.program.given(evidence.codes), plan.use_logs or draws.log
     DrawnProgram(program, sampler, draws.key, draws.start, use_logs, draws.log).fill(
-        out, draws.workers
+        out, draws.picks, draws.workers
     )
 
 

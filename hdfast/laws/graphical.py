@@ -27,16 +27,17 @@ from hdfast.graphs.names import Variable, Variables, listing
 from hdfast.laws.blocks import in_blocks
 from hdfast.laws.density import Density
 from hdfast.laws.drawn_query import fill_query
-from hdfast.laws.law import Draws, Law
+from hdfast.laws.law import DrawOptions, Law
 from hdfast.laws.parameters import Parameters, check_ess
 from hdfast.laws.priors import base_prior
 from hdfast.laws.rows import SAMPLER_DOUBLES, DirichletRows
 from hdfast.laws.shares import Shares, variance
-from hdfast.networks.evaluate import Origin
-from hdfast.networks.likelihood import class_shares, log_probabilities
-from hdfast.networks.network import BLOCK_CELLS, Network
+from hdfast.networks.batch import BLOCK_CELLS
+from hdfast.networks.evaluate import Origin, Run
+from hdfast.networks.likelihood import class_logs, log_probabilities
+from hdfast.networks.network import Network
 from hdfast.networks.question import Evidence, Question
-from hdfast.networks.simulation import Address, Sheet
+from hdfast.networks.simulation import Address, RowBuffer
 from hdfast.networks.structure import Structure
 
 if TYPE_CHECKING:
@@ -265,11 +266,11 @@ class GraphicalLaw(Law):
             rows = self._rows()
         buffer = self._buffer_of(out, size, log) if isinstance(out, Network) else out
         values, key = rows.sampler.sample(size, rng, start, log, buffer, workers)
-        origin = Origin(rows.sampler, key, start)
+        run = Run(rows.sampler, key, start)
         if isinstance(out, Network):
-            out._origin = origin
+            out._now_holds(run)
             return out
-        return Network._trusted(structure, values, bool(log), origin)
+        return Network._trusted(structure, values, bool(log), Origin(run))
 
     def blocks(
         self,
@@ -288,21 +289,31 @@ class GraphicalLaw(Law):
         return in_blocks(self.sample, self.n_cells, size, block_size, rng, start, log, workers)
 
     def _fill_query(
-        self, question: Question, draws: Draws, out: Floats, max_bytes: float | None
+        self, question: Question, draws: DrawOptions, out: Floats, max_bytes: float | None
     ) -> None:
         fill_query(self, question, draws, out, max_bytes)
 
     def _fill_rows(
-        self, sheet: Sheet, evidence: Evidence, draws: Draws, key: int, max_bytes: float | None
+        self,
+        buffer: RowBuffer,
+        evidence: Evidence,
+        draws: DrawOptions,
+        key: int,
+        max_bytes: float | None,
     ) -> None:
-        blocks = split(1 if sheet.size is None else sheet.size, max(BLOCK_CELLS // self.n_cells, 1))
+        blocks = split(
+            1 if buffer.size is None else buffer.size, max(BLOCK_CELLS // self.n_cells, 1)
+        )
         with Progress(len(blocks)) as progress:
             for done, (first, end) in enumerate(blocks, 1):
                 at, workers = draws.start + first, draws.workers
                 networks = self.sample(
                     end - first, rng=draws.key, start=at, workers=workers, max_bytes=max_bytes
                 )
-                columns, address = sheet.rows_of(first, end - first), Address(key, at, sheet.start)
+                columns, address = (
+                    buffer.part(first, end - first).columns,
+                    Address(key, at, buffer.first_row),
+                )
                 networks._simulate(columns, evidence, address, workers, max_bytes)
                 progress.reach(done)
 
@@ -318,15 +329,15 @@ class GraphicalLaw(Law):
             max_bytes,
         )[0]
 
-    def _class_shares(
+    def _class_logs(
         self, target: Variable, codes: list[AnyArray], workers: int | None, max_bytes: float | None
     ) -> Floats:
         if self._parameters.layout.dense_prefix(len(codes[0])) < len(
             self._parameters.layout.tables
         ):
-            return super()._class_shares(target, codes, workers, max_bytes)
+            return super()._class_logs(target, codes, workers, max_bytes)
         logs = self._log_means(max_bytes)
-        return class_shares(self._structure, logs, target, codes, workers, max_bytes)[0]  # type: ignore[no-any-return]
+        return class_logs(self._structure, logs, target, codes, workers, max_bytes)[0]  # type: ignore[no-any-return]
 
     def _log_means(self, max_bytes: float | None) -> Floats:
         self._require_room(CLOSED_FORM_DOUBLES * self.n_cells, max_bytes, "the mean")

@@ -19,11 +19,14 @@ from hdfast.graphs.dag import as_dag
 from hdfast.graphs.names import Variable, Variables, listing, select
 from hdfast.laws.dag_dirichlet import DagDirichlet
 from hdfast.laws.density import checked_density, density_of_networks
+from hdfast.laws.drawn_query import ENORMOUS_MODEL
 from hdfast.laws.graphical import GraphicalLaw
+from hdfast.laws.law import DrawOptions
 from hdfast.laws.parameters import Parameters
 from hdfast.laws.priors import check_table, disagreement, first_difference
 from hdfast.laws.rows import DirichletRows
 from hdfast.networks.network import Network
+from hdfast.networks.question import Question
 from hdfast.networks.structure import Structure, cell_naming, wrong_shape
 
 
@@ -173,6 +176,17 @@ class HyperDirichlet(GraphicalLaw):
     @property
     def _structure(self) -> Structure:
         return self._cliques.families
+
+    def _fill_query(
+        self, question: Question, draws: DrawOptions, out: Floats, max_bytes: float | None
+    ) -> None:
+        involved = (*question.evidence.variables, *question.variables)
+        if self.n_cells <= ENORMOUS_MODEL or self.graph._unjoined_pair(involved) is not None:
+            return super()._fill_query(question, draws, out, max_bytes)
+        # Within a clique the margin is Dirichlet, so the clique's own table is not needed.
+        tables = {involved: self.table(list(involved), max_bytes=max_bytes)}
+        graph, states = ChordalGraph.from_cliques([involved]), self._states.among(involved)
+        HyperDirichlet(graph, states, tables=tables)._fill_query(question, draws, out, max_bytes)
 
     def _family_table(self, variable: Variable, max_bytes: float | None) -> Floats:
         return self.table(list(self._structure.dag._family(variable)), max_bytes=max_bytes)

@@ -1,5 +1,6 @@
 """The questions that any law on networks answers, be it conjugate or a mixture."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -17,22 +18,25 @@ from hdfast.graphs.names import Variable, Variables, select
 from hdfast.networks.likelihood import normalised
 from hdfast.networks.question import Evidence, Question
 from hdfast.networks.result import QueryResult
-from hdfast.networks.simulation import Sheet, check_total, table_of_counts
+from hdfast.networks.simulation import MOST_NETWORKS, RowBuffer, check_total, table_of_counts
 
 
-class Draws(NamedTuple):
+class DrawOptions(NamedTuple):
     """Which draws of the parameters to make, and how."""
 
     key: int
     start: int
     log: bool
     workers: int | None
+    picks: Integers | None = None  # Offsets from `start`, unless they are consecutive.
 
 
 class Law(ABC):
     """A law on the distributions of some variables."""
 
     _states: States
+    # Of a law that stands for another by a sample of its components.
+    _effective_size = math.inf
 
     @property
     def states(self) -> Mapping[Variable, Labels]:
@@ -84,8 +88,8 @@ class Law(ABC):
             what = f"{question}, with {quantity(cells)} cells in each of {n:,} draws,"
             raise too_large(what, doubles, max_bytes, "Ask for fewer variables or draws")
         out = np.empty((n, cells))
-        self._fill_query(question, _draws(rng, start, log, workers), out, max_bytes)
-        return question.answer(out[0] if size is None else out, bool(log))
+        self._fill_query(question, draw_options(rng, start, log, workers), out, max_bytes)
+        return question.answer(out[0] if size is None else out, bool(log), self._effective_size)
 
     def predictive(
         self,
@@ -101,13 +105,18 @@ class Law(ABC):
         """A `Dataset` of `n` new rows, all from one draw of the parameters.
 
         With `replicates`, a sequence of that many, each from its own draw. It equals
-        ``sample(replicates, rng=rng).simulate(n, rng=rng)``, whose options it takes.
+        ``sample(replicates, rng=rng).simulate(n, rng=rng)``. `start` numbers the first replicate
+        or, without `replicates`, the first row, so that one seeded run can be made in chunks.
         """
         size = None if replicates is None else whole_number(replicates, "replicates", 0)
         evidence = Evidence.read(self._states, given)
-        sheet = Sheet(self._states, size, n, start, max_bytes)
-        self._fill_rows(sheet, evidence, _draws(rng, 0, False, workers), random_key(rng), max_bytes)
-        return sheet.data()
+        first_row, first_replicate = (start, 0) if size is None else (0, start)
+        buffer = RowBuffer(self._states, size, n, first_row, max_bytes)
+        if first_draw(first_replicate) + (size or 0) > MOST_NETWORKS:
+            raise ValueError("start + replicates must be at most 2**44")
+        draws = draw_options(rng, first_replicate, False, workers)
+        self._fill_rows(buffer, evidence, draws, random_key(rng), max_bytes)
+        return buffer.data()
 
     def predictive_counts(
         self,
@@ -159,27 +168,32 @@ class Law(ABC):
         if not fits(rows * width, max_bytes):
             what = f"{width:,} classes for each of {rows:,} rows"
             raise too_large(what, rows * width, max_bytes, "Use fewer rows at a time")
-        return self._class_shares(target, codes, workers, max_bytes)
+        return normalised(self._class_logs(target, codes, workers, max_bytes), log=False)
 
-    def _class_shares(
+    def _class_logs(
         self, target: Variable, codes: list[AnyArray], workers: int | None, max_bytes: float | None
     ) -> Floats:
         column = codes[self._states.position[target]]
-        logs = np.empty((1, len(self._states[target]), len(column)))
-        for state, row in enumerate(logs[0]):
+        logs = np.empty((len(self._states[target]), len(column)))
+        for state, row in enumerate(logs):
             column[:] = state
             row[:] = self._log_predictive(codes, workers, max_bytes)
-        return normalised(logs)[0]  # type: ignore[no-any-return]
+        return logs.T
 
     @abstractmethod
     def _fill_query(
-        self, question: Question, draws: Draws, out: Floats, max_bytes: float | None
+        self, question: Question, draws: DrawOptions, out: Floats, max_bytes: float | None
     ) -> None:
         """Writes a draw to each row of `out`."""
 
     @abstractmethod
     def _fill_rows(
-        self, sheet: Sheet, evidence: Evidence, draws: Draws, key: int, max_bytes: float | None
+        self,
+        buffer: RowBuffer,
+        evidence: Evidence,
+        draws: DrawOptions,
+        key: int,
+        max_bytes: float | None,
     ) -> None:
         """`key` is that of the rows."""
 
@@ -189,8 +203,8 @@ class Law(ABC):
     ) -> Floats: ...
 
 
-def _draws(rng: Any, start: int, log: bool, workers: int | None) -> Draws:
+def draw_options(rng: Any, start: int, log: bool, workers: int | None) -> DrawOptions:
     first = first_draw(start)
     if workers is not None:
         thread_count(workers)
-    return Draws(random_key(rng), first, bool(log), workers)
+    return DrawOptions(random_key(rng), first, bool(log), workers)

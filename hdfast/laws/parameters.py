@@ -12,7 +12,7 @@ from hdfast._native.arrays import AnyArray, Floats
 from hdfast.data.batches import Tally, count_batches
 from hdfast.data.counts import Counts, cell_keys
 from hdfast.data.layout import Layout, margin
-from hdfast.data.lookup import sums_by_row
+from hdfast.data.lookup import cells_by_row, sums_by_row
 from hdfast.data.sparse import SparseTable
 from hdfast.graphs.names import Variables, listing
 from hdfast.laws.rows import DirichletRows, log_moment, moment, multinomial_coefficient
@@ -62,12 +62,7 @@ class Parameters:
         """Of anything that `update` takes. `cells` gets the counts of whole rows too."""
         layout = self.layout
         n_dense = None if isinstance(self.prior, float) else len(layout.tables)
-        if not isinstance(data, Counts):
-            return count_batches(layout, data, n_dense, workers, cells)
-        data.require_layout(layout)
-        if cells is not None:
-            raise ValueError("multinomial=True needs the rows, not just their counts in each table")
-        return data if n_dense is None else Counts(layout, data.prefix(n_dense), ())
+        return count_batches(layout, data, n_dense, workers, cells)
 
     def update(self, added: Counts) -> "Parameters":
         return Parameters(
@@ -133,6 +128,21 @@ class Parameters:
         for index in range(n_dense, len(layout.tables)):
             sums += term(self._shares_at(index, cell_keys(layout, index, codes, workers)))
         return np.asarray(sums)
+
+    def log_means_by_table(self, codes: list[AnyArray], workers: int | None) -> Floats:
+        """For an even prior: the log mean of each row's cell, with axes (table, row)."""
+        layout = self.layout
+        n_dense = layout.dense_prefix(0) if self.counts is None else self.counts.n_dense
+        logs = np.empty((len(layout.tables), len(codes[0])))
+        if n_dense:
+            self.rows(n_dense).log_means.take(
+                cells_by_row(layout, codes, n_dense), out=logs[:n_dense]
+            )
+        for index in range(n_dense, len(layout.tables)):
+            logs[index] = self._shares_at(
+                index, cell_keys(layout, index, codes, workers)
+            ).log_mean()
+        return logs
 
     def _shares_at(self, index: int, keys: AnyArray) -> Shares:
         """Of some cells of a table that is not stored."""

@@ -45,12 +45,8 @@ def base_prior(layout: Layout, ess: float, base: Any, max_bytes: float | None) -
     base._require_single("base")
     prior = ess * _with_states(base, layout.states)._margins(layout, None, max_bytes)
     if not prior.min() > 0:
-        cell = int(prior.argmin())
-        index = int(np.searchsorted(layout.offsets, cell, "right")) - 1
-        table = layout.tables[index]
-        at = map(int, np.unravel_index(cell - layout.offsets[index], table.shape))
         raise ValueError(
-            f"base gives no weight to {layout.states.describe_cell(table.variables, at)}, "
+            f"base gives no weight to {layout.describe(int(prior.argmin()))}, "
             "and every cell of a prior must be positive"
         )
     return prior

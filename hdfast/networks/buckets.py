@@ -79,8 +79,8 @@ def buckets_for(
     if order.cells > MOST_CELLS:
         raise TooLargeError(
             f"the network is too densely joined for this query, which needs tables of at least "
-            f"{quantity(order.cells)} cells ({order.cells / 2**37:,.0f} TiB). Give more evidence, "
-            "or estimate it from simulated rows"
+            f"{quantity(order.cells)} cells ({order.cells / 2**37:,.0f} TiB). Use a sparser "
+            "graph, or give evidence that cuts it apart"
         )
     return buckets
 

@@ -1,71 +1,89 @@
 """The probability of each row of data, and of a target given the rest of it."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 from hdfast._native.arrays import AnyArray, Floats, Integers
 from hdfast._native.rows import RowTooLargeError, RowWork
-from hdfast.data.column import MissingValueError
+from hdfast._native.threads import split
+from hdfast.data.column import MissingValueError, missing_code
 from hdfast.data.counts import find_holes
 from hdfast.data.layout import Layout, along
 from hdfast.data.limits import TooLargeError, byte_limit
 from hdfast.data.lookup import sums_by_row
-from hdfast.data.states import States
 from hdfast.graphs.names import Variable, Variables
 from hdfast.networks.buckets import hidden_order
 from hdfast.networks.structure import Structure
 
+# A shared order of elimination is kept for rows that it solves within this much memory.
+SHARED_ORDER_BYTES = 1 << 24
+SOLVED_VALUES = 1 << 20
 
-class Holes:
-    """The rows that have missing values, set apart."""
 
-    def __init__(self, states: States, codes: list[AnyArray]) -> None:
-        mask, self.variables = find_holes(states, codes)
-        self.rows, self.complete_rows = np.flatnonzero(mask), np.flatnonzero(~mask)
-        self.codes = [column[self.rows] for column in codes]
-        self.complete_codes = [column[self.complete_rows] for column in codes]
-
-    def merged(self, complete: Floats, incomplete: Floats) -> Floats:
-        """Each has axes (draw, row, ...)."""
-        rows = len(self.rows) + len(self.complete_rows)
-        values = np.empty((len(incomplete), rows, *incomplete.shape[2:]))
-        values[:, self.complete_rows], values[:, self.rows] = complete, incomplete
-        return values
-
-    def solve(
-        self,
-        structure: Structure,
-        logs: Floats,
-        workers: int | None,
-        max_bytes: float | None,
-        target: Variables = (),
-    ) -> tuple[Floats, Any]:
-        """Each row's log probability under each network, and its shares of any target."""
-        codes, position = list(self.codes), -1
-        for variable in target:
-            position = structure.states.position[variable]
-            codes[position] = np.full_like(codes[position], np.iinfo(codes[position].dtype).max)
-        logs = np.ascontiguousarray(logs)
-        work = RowWork(structure.columns(codes), structure.row_graph, logs, len(self.rows))
-        turns = turns_for(structure, self.variables, target)
+def _with_holes_summed_out(
+    structure: Structure,
+    codes: list[AnyArray],
+    of_complete_rows: Callable[[list[AnyArray]], Floats],
+    logs: Callable[[], Floats],
+    target: Variables,
+    workers: int | None,
+    max_bytes: float | None,
+) -> Floats:
+    """With axes (draw, row), and then the states of any target."""
+    with suppress(MissingValueError):
+        return of_complete_rows(codes)
+    states, tables = structure.states, np.ascontiguousarray(logs())
+    # Any state will do in a hole, as the results of those rows are replaced.
+    plugged = [
+        c if c.max() < k else np.minimum(c, k - 1) for c, k in zip(codes, states.cards, strict=True)
+    ]
+    incomplete = np.flatnonzero(find_holes(states, codes)[0])
+    results = of_complete_rows(plugged)
+    step = max(SOLVED_VALUES // max(results[:, 0].size, 1), 1)
+    waiting = [incomplete[first:end] for first, end in reversed(split(len(incomplete), step))]
+    while waiting:
+        rows = waiting.pop()
+        limit = min(byte_limit(max_bytes), SHARED_ORDER_BYTES if len(rows) > 1 else math.inf)
         try:
-            return work.solve(turns, byte_limit(max_bytes), workers, position)
-        except RowTooLargeError as error:
-            raise too_many_holes(self.rows[error.args[0]]) from None
+            chosen = [column[rows] for column in codes]
+            results[:, rows] = _solved(structure, chosen, tables, target, limit, workers)
+        except RowTooLargeError:
+            if len(rows) == 1:
+                raise too_many_holes(rows[0], max_bytes) from None
+            waiting += reversed(np.array_split(rows, 2))
+    return results
 
 
-def too_many_holes(row: int) -> TooLargeError:
+def _solved(
+    structure: Structure,
+    codes: list[AnyArray],
+    logs: Floats,
+    target: Variables,
+    limit: float,
+    workers: int | None,
+) -> Floats:
+    turns, position = turns_for(structure, find_holes(structure.states, codes)[1], target), -1
+    for variable in target:
+        position = structure.states.position[variable]
+        codes[position][:] = missing_code(structure.states.cards[position])
+    work = RowWork(structure.columns(codes), structure.row_graph, logs, len(codes[0]))
+    return work.solve(turns, limit, workers, position)
+
+
+def too_many_holes(row: int, max_bytes: float | None) -> TooLargeError:
     return TooLargeError(
         f"row {row} (counting from 0) has missing values so densely joined that summing over them "
-        "would take more than max_bytes. Use a sparser graph, or raise max_bytes"
+        f"would take more than max_bytes, which is {byte_limit(max_bytes):,.0f}. Use a sparser "
+        "graph, or raise max_bytes"
     )
 
 
 def turns_for(structure: Structure, hidden: Variables, last: Variables = ()) -> Integers:
-    """When each variable is eliminated. An order for all the `hidden` serves for any of them."""
+    """Each variable's place in an order of elimination for rows with holes among `hidden`."""
 
     def plan() -> Integers:
         states = structure.states
@@ -87,14 +105,10 @@ def log_probabilities(
     max_bytes: float | None,
 ) -> Floats:
     """With axes (draw, row). The tables' `logs` are needed only to sum missing values out."""
-    with suppress(MissingValueError):
-        return of_complete_rows(codes)
-    holes = Holes(structure.states, codes)
-    incomplete = holes.solve(structure, logs(), workers, max_bytes)[0]
-    return holes.merged(of_complete_rows(holes.complete_codes), incomplete)
+    return _with_holes_summed_out(structure, codes, of_complete_rows, logs, (), workers, max_bytes)
 
 
-def class_shares(
+def class_logs(
     structure: Structure,
     logs: Floats,
     target: Variable,
@@ -102,17 +116,14 @@ def class_shares(
     workers: int | None,
     max_bytes: float | None,
 ) -> Floats:
-    """With axes (draw, row, state), and NaN for an impossible row. The target's codes are 0."""
-    with suppress(MissingValueError):
-        return _complete_shares(structure, logs, target, codes, workers)
-    holes = Holes(structure.states, codes)
-    totals, shares = holes.solve(structure, logs, workers, max_bytes, (target,))
-    shares[totals == -np.inf] = np.nan
-    complete = _complete_shares(structure, logs, target, holes.complete_codes, workers)
-    return holes.merged(complete, shares)
+    """With axes (draw, row, state), up to a constant for each row. The target's codes are 0."""
+    of_complete = partial(_complete_class_logs, structure, logs, target, workers=workers)
+    return _with_holes_summed_out(
+        structure, codes, of_complete, lambda: logs, (target,), workers, max_bytes
+    )
 
 
-def _complete_shares(
+def _complete_class_logs(
     structure: Structure, logs: Floats, target: Variable, codes: list[AnyArray], workers: int | None
 ) -> Floats:
     """Each state of the target is a network of its own, of just the tables that mention it."""
@@ -126,16 +137,27 @@ def _complete_shares(
     if logs.size and logs.min() == -np.inf:
         impossible = np.where((logs == -np.inf) & others, -np.inf, 0)
         sums += sums_by_row(layout, impossible, codes, len(layout.tables), workers)[:, None]
-    return normalised(sums)
+    return sums.swapaxes(1, 2)
 
 
-def normalised(logs: Floats) -> Floats:
-    """Shares with axes (draw, row, state), in the place of logs with axes (draw, state, row)."""
-    with np.errstate(invalid="ignore"):
-        logs -= logs.max(1, keepdims=True)
-    np.exp(logs, out=logs)
-    logs /= logs.sum(1, keepdims=True)
-    return logs.swapaxes(1, 2)
+def normalised(logs: Floats, log: bool) -> Floats:
+    """Class probabilities, or their logs, in the place of `logs`. An impossible row is an error."""
+    tops = logs.max(-1, keepdims=True)
+    if tops.min(initial=0) == -np.inf:
+        *draw, row, _ = np.argwhere(tops == -np.inf)[0]
+        where = "".join(f" in draw {i}" for i in draw)
+        raise ValueError(
+            f"row {row} (counting from 0) has probability 0{where}, whatever its class"
+        )
+    logs -= tops
+    if not log:
+        np.exp(logs, out=logs)
+        logs /= logs.sum(-1, keepdims=True)
+        return logs
+    # The largest stays out of the sum, so that a log next to 0 keeps its digits.
+    ties = (logs == 0).sum(-1, keepdims=True) - 1
+    logs -= np.log1p(np.exp(logs).sum(-1, keepdims=True, where=logs < 0) + ties)
+    return logs
 
 
 def _blanket(layout: Layout, target: Variable) -> tuple[Layout, Integers, AnyArray]:
@@ -151,13 +173,3 @@ def _blanket(layout: Layout, target: Variable) -> tuple[Layout, Integers, AnyArr
     cells, others = blanket.flatten(tables).astype(np.int64), np.ones(layout.cells, bool)
     others[cells] = False
     return blanket, cells, others
-
-
-def checked_shares(shares: Floats, single: bool) -> Floats:
-    if shares.size and np.isnan(shares[..., 0].min()):
-        draw, row = np.argwhere(np.isnan(shares[..., 0]))[0]
-        where = "" if single else f" in draw {draw}"
-        raise ValueError(
-            f"row {row} (counting from 0) has probability 0{where}, whatever its class"
-        )
-    return shares[0] if single else shares

@@ -1,43 +1,34 @@
 """Bayesian networks: one set of conditional tables, or a batch of them."""
 
-import math
 import os
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from hdfast._native.arrays import AnyArray, Floats, Integers
 from hdfast._native.draws import random_key
-from hdfast._native.log_gamma import logarithms
-from hdfast._native.programs import LEAST_EXACT
-from hdfast._native.progress import Progress
-from hdfast._native.threads import split
 from hdfast.data.dataset import observations_but_for, observations_for
-from hdfast.data.layout import Layout
-from hdfast.data.limits import fits, too_large
 from hdfast.data.lookup import few_log_products, sums_by_row
 from hdfast.data.numbers import require, require_probabilities
 from hdfast.data.states import Labels, States, as_states
-from hdfast.graphs.comparison import require_no_new_independence
 from hdfast.graphs.dag import Dag, as_dag
 from hdfast.graphs.names import Variable, listing
-from hdfast.networks.evaluate import Origin, evaluate
+from hdfast.networks.batch import Batch
 from hdfast.networks.joint import SUM_TOLERANCE, Joint, complete_dag, dag_of
-from hdfast.networks.likelihood import checked_shares, class_shares, log_probabilities
-from hdfast.networks.plans import conditioning_program, margins_program, query_program
-from hdfast.networks.program import Program
-from hdfast.networks.question import Evidence, Question, require_room_to_run
+from hdfast.networks.likelihood import class_logs, log_probabilities, normalised
+from hdfast.networks.question import Evidence, Question
 from hdfast.networks.result import QueryResult
-from hdfast.networks.simulation import Address, Sheet, check_total, simulate_into, table_of_counts
+from hdfast.networks.simulation import (
+    Address,
+    RowBuffer,
+    check_total,
+    table_of_counts,
+)
 from hdfast.networks.structure import Structure, cell_naming
 
-# Draws are worked on this many cells at a time, where each needs a copy.
-BLOCK_CELLS = 1 << 20
 
-
-class Network:
+class Network(Batch):
     """A DAG with a conditional probability table for each variable, or a batch of such tables.
 
     A batch has a length, and can be indexed and sliced. A network drawn with ``log=True`` holds
@@ -61,11 +52,7 @@ class Network:
     array([0.5, 0.5])
     """
 
-    __slots__ = ("_log", "_origin", "_structure", "_values")
-    _structure: Structure
-    _values: Floats  # (cells,) or (draws, cells)
-    _log: bool
-    _origin: Origin | None
+    __slots__ = ()
 
     def __init__(
         self, dag: Any, states: Mapping[Variable, Any], tables: Mapping[Variable, Any]
@@ -82,15 +69,6 @@ class Network:
             raise ValueError(f"tables[{u!r}] has {m} draws, but tables[{v!r}] has {n}")
         self._structure, self._values = structure, structure.layout.flatten(arrays)
         self._log, self._origin = False, None
-
-    @classmethod
-    def _trusted(
-        cls, structure: Structure, values: Floats, log: bool = False, origin: Origin | None = None
-    ) -> "Network":
-        network = cls.__new__(cls)
-        network._structure, network._values = structure, values
-        network._log, network._origin = log, origin
-        return network
 
     @classmethod
     def from_joint(
@@ -127,15 +105,6 @@ class Network:
     def variables(self) -> tuple[Variable, ...]:
         return self._structure.states.variables
 
-    @property
-    def size(self) -> int | None:
-        """The number of draws, or None for a single network."""
-        return len(self._values) if self._values.ndim == 2 else None
-
-    @property
-    def log(self) -> bool:
-        return self._log
-
     def cpt(self, variable: Variable) -> Floats:
         """A read-only view of one table, with axes ``(draw, *parents, variable)``."""
         table = self._structure.table(self._values, variable)
@@ -157,14 +126,6 @@ class Network:
         """The exact joint probabilities of `variables` in each draw, given labels of others."""
         question = Question.read(self._structure.states, variables, given)
         return question.answer(self._probabilities(question, workers, max_bytes), self._log)
-
-    def _probabilities(
-        self, question: Question, workers: int | None, max_bytes: float | None
-    ) -> Floats:
-        structure, evidence = self._structure, question.evidence
-        key = question.variables, evidence.variables, self._origin is not None
-        program = structure.layout.remembered(key, lambda: query_program(structure, *key))
-        return self._run(program.given(evidence.codes), question, workers, max_bytes)
 
     def log_prob(
         self, data: Any, *, workers: int | None = None, max_bytes: float | None = None
@@ -209,38 +170,14 @@ class Network:
         structure = self._structure
         structure.index_of(target)
         codes = observations_but_for(target, data, structure.states, workers)
-        shares = self._by_blocks(
-            lambda block: class_shares(
+        logs = self._by_blocks(
+            lambda block: class_logs(
                 structure, block._as_logs()._values, target, codes, workers, max_bytes
             ),
             (len(codes[0]), len(structure.states[target])),
             max_bytes,
         )
-        with np.errstate(divide="ignore"):
-            return checked_shares(np.log(shares) if self._log else shares, self.size is None)
-
-    def _by_blocks(
-        self,
-        work: Callable[["Network"], Floats],
-        shape: tuple[int, ...],
-        max_bytes: float | None,
-        cells: int = 0,
-    ) -> Floats:
-        """`work` gives an array of this shape for each draw of a block, using `cells` for it."""
-        batch = self._as_batch()
-        size = len(batch._values)
-        if not fits(doubles := size * math.prod(shape), max_bytes):
-            what = f"{math.prod(shape):,} values for each of {size:,} draws"
-            raise too_large(what, doubles, max_bytes, "Use fewer rows or draws at a time")
-        step = max(BLOCK_CELLS // max(self._structure.layout.cells, cells), 1)
-        if size <= step:
-            return work(batch)
-        results = np.empty((size, *shape))
-        with Progress(size, "draws") as progress:
-            for first, end in split(size, step):
-                results[first:end] = work(batch[first:end])
-                progress.reach(end)
-        return results
+        return normalised(logs[0] if self.size is None else logs, self._log)
 
     def simulate(
         self,
@@ -255,41 +192,17 @@ class Network:
         """A `Dataset` of `n` independent rows; from a batch, a sequence with one for each draw.
 
         With `given`, rows come from the exact conditional distribution, however rare that
-        evidence. With one seed, row i is the same for any `n`, `start` or `workers`.
+        evidence. `start` numbers the first row: with one seed, row i is the same for any `n`,
+        `start` or `workers`.
         """
         states = self._structure.states
-        evidence, sheet = (
+        evidence, buffer = (
             Evidence.read(states, given),
-            Sheet(states, self.size, n, start, max_bytes),
+            RowBuffer(states, self.size, n, start, max_bytes),
         )
-        address = Address(random_key(rng), 0, sheet.start)
-        self._simulate(sheet.columns, evidence, address, workers, max_bytes)
-        return sheet.data()
-
-    def _simulate(
-        self,
-        columns: dict[Variable, AnyArray],
-        evidence: Evidence,
-        address: Address,
-        workers: int | None,
-        max_bytes: float | None,
-    ) -> None:
-        network = self._given(evidence, workers, max_bytes) if evidence.variables else self
-        for variable, code in zip(evidence.variables, evidence.codes, strict=True):
-            columns[variable][:] = code
-        values = np.atleast_2d(np.exp(network._values) if self._log else network._values)
-        simulate_into(columns, network._structure, values, address, workers)
-
-    def _given(self, evidence: Evidence, workers: int | None, max_bytes: float | None) -> "Network":
-        """A network of the variables that are not observed."""
-        mine = self._structure
-        structure, program = mine.layout.remembered(
-            ("given", evidence.variables), lambda: conditioning_program(mine, evidence.variables)
-        )
-        what = "the network given the evidence"
-        values = self._run(program.given(evidence.codes), what, workers, max_bytes)
-        evidence.require_possible(values[..., -1])
-        return Network._trusted(structure, values[..., :-1], self._log)._with_gaps_filled()
+        address = Address(random_key(rng), 0, buffer.first_row)
+        self._simulate(buffer.columns, evidence, address, workers, max_bytes)
+        return buffer.data()
 
     def simulate_counts(
         self,
@@ -321,111 +234,11 @@ class Network:
         """
         return self._converted(dag_of(dag), workers, max_bytes)._with_gaps_filled()
 
-    def _with_gaps_filled(self) -> "Network":
-        layout, values = self._structure.layout, self._values
-        if values.size and np.isnan(values.min()):
-            widths = np.repeat([table.width for table in layout.tables], layout.sizes)
-            np.copyto(values, -np.log(widths) if self._log else 1 / widths, where=np.isnan(values))
-        return self
-
-    def _converted(self, dag: Dag, workers: int | None, max_bytes: float | None) -> "Network":
-        """A row that has probability 0 is NaN."""
-        mine = self._structure
-
-        def plan() -> tuple[Structure, Program]:
-            require_no_new_independence(mine.dag, dag)
-            theirs = Structure(dag, mine.states)
-            return theirs, margins_program(mine, theirs.layout, conditional=True)
-
-        if dag.parents == mine.dag.parents:
-            return self
-        structure, program = mine.layout.remembered(tuple(dag.parents.items()), plan)
-        values, origin = self._run(program, "the new tables", workers, max_bytes), self._origin
-        if origin is not None:
-            origin = origin._replace(conversions=(*origin.conversions, program))
-        return Network._trusted(structure, values, self._log, origin)
-
-    def _values_on(
-        self, structure: Structure, name: str, workers: int | None, max_bytes: float | None
-    ) -> Floats:
-        """The flat vectors of these distributions on another DAG or order of labels."""
-        if structure.identity == self._structure.identity:
-            return self._values
-        converted = self._converted(structure.dag, workers, max_bytes)
-        if structure.identity == converted._structure.identity:
-            return converted._values
-        return converted._values.take(structure.positions_in(converted._structure, name), -1)
-
-    def _margins(self, layout: Layout, workers: int | None, max_bytes: float | None) -> Floats:
-        """The joint probabilities of each table's variables, laid out as `layout` says."""
-        plan = partial(margins_program, self._structure, layout, conditional=False)
-        program = self._structure.layout.remembered(layout, plan)
-        return self._run(program, "the margins of the network", workers, max_bytes)
-
-    def _require_single(self, name: str) -> None:
-        if self.size is not None or self._log:
-            raise ValueError(
-                f"{name} must be a single network of probabilities, not a batch or logs; take "
-                "one draw, or law.mean()"
-            )
-
-    def _as_batch(self) -> "Network":
-        if self._values.ndim == 2:
-            return self
-        return Network._trusted(self._structure, self._values[None], self._log, self._origin)
-
-    def _as_logs(self) -> "Network":
-        """A batch as logs, with any probabilities that underflowed drawn again."""
-        if self._log:
-            return self
-        logs, least = logarithms(self._values)
-        if self._origin is not None and least < LEAST_EXACT:
-            rows = np.flatnonzero(self._values.min(1) < LEAST_EXACT)
-            logs[rows] = self._origin.logs(rows, self._values[rows])
-        return Network._trusted(self._structure, logs, True)
-
-    def _run(
-        self, program: Program, what: Any, workers: int | None, max_bytes: float | None
-    ) -> Floats:
-        batch = self._values if self._values.ndim == 2 else self._values[None]
-        require_room_to_run(program, len(batch), what, max_bytes)
-        results = evaluate(program, batch, self._log, self._origin, workers)
-        return results if self._values.ndim == 2 else results[0]
-
     def write_bif(self, path: str | os.PathLike[str]) -> None:
         """Writes a single network as a BIF file, with every digit. Names and labels become text."""
         from hdfast.io.bif_writer import write_bif
 
         write_bif(self, path)
-
-    def __len__(self) -> int:
-        if self.size is None:
-            raise TypeError("a single network has no draw axis; sample(size) gives a batch")
-        return self.size
-
-    def __bool__(self) -> bool:
-        return True
-
-    def __iter__(self) -> Iterator["Network"]:
-        return map(self.__getitem__, range(len(self)))
-
-    def __getitem__(self, index: Any) -> "Network":
-        """One draw for an integer; a batch for a slice, an array of integers or a mask."""
-        n, origin = len(self), self._origin
-        if isinstance(index, tuple | str) or (values := self._values[index]).ndim > 2:
-            raise TypeError(f"a batch is indexed by draw, not by {index!r}; for a table use cpt")
-        if origin is not None:
-            if origin.picks is not None:
-                origin = origin._replace(picks=np.atleast_1d(origin.picks[index]))
-            elif values.ndim == 1 or isinstance(index, slice):
-                picked = range(n)[index] if values.ndim == 2 else [range(n)[index]]
-                origin = origin._replace(picks=np.array(picked, np.int64))
-            else:
-                origin = origin._replace(picks=np.arange(n)[index])
-        return Network._trusted(self._structure, values, self._log, origin)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Network._trusted, (self._structure, self._values, self._log, self._origin)
 
     def __repr__(self) -> str:
         draws = "" if self.size is None else f", {self.size:,} draws"

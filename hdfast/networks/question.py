@@ -68,12 +68,12 @@ class Question(NamedTuple):
     def cells(self) -> int:
         return math.prod(self.evidence.states.shape(self.variables))
 
-    def answer(self, results: Floats, log: bool) -> QueryResult:
+    def answer(self, results: Floats, log: bool, effective_size: float = math.inf) -> QueryResult:
         evidence = self.evidence
         evidence.require_possible(results[..., 0])
         states = evidence.states.among(self.variables)
         shaped = results.reshape(results.shape[:-1] + states.cards)
-        return QueryResult(shaped, states, evidence.labels(), log)
+        return QueryResult(shaped, states, evidence.labels(), log, effective_size)
 
     def __str__(self) -> str:
         return f"the query of {listing(self.variables)}"

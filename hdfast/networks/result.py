@@ -1,6 +1,8 @@
 """What a query returns."""
 
+import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,8 @@ import numpy as np
 from hdfast._native.arrays import AnyArray, Floats
 from hdfast.data.states import Labels, States
 from hdfast.graphs.names import FrozenDict, Variable, Variables, select
-from hdfast.networks.summary import Summary, labelled_table, summarise
+from hdfast.networks.display import Table, labelled_table, pandas_index
+from hdfast.networks.summary import Summary, summarise
 
 
 class QueryResult:
@@ -23,8 +26,10 @@ class QueryResult:
         states: States,
         given: Mapping[Variable, Any],
         log: bool,
+        effective_size: float = math.inf,
     ) -> None:
-        self._values, self._log = values, log
+        values.flags.writeable = False
+        self._values, self._log, self._effective_size = values, log, effective_size
         self._states, self._given = states, FrozenDict(given)
 
     @property
@@ -54,6 +59,8 @@ class QueryResult:
         return len(self._values)
 
     def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, str):
+            raise TypeError(f"a result is indexed by number; for the label {index!r} use sel")
         return self._values[index]
 
     def sel(self, labels: Mapping[Variable, Any] | None = None, /, **named: Any) -> Any:
@@ -72,12 +79,33 @@ class QueryResult:
         """Each cell's mean, SD and equal-tailed credible interval over the draws."""
         if self._values.ndim == len(self._states):
             raise ValueError("a single network has no draws to summarise; query law.sample(size)")
-        return summarise(self._values, self._states, level)
+        summary = summarise(self._values, self._states, level)
+        error = summary.sd * math.sqrt(1 / len(self._values) + 1 / self._effective_size)
+        return replace(summary, mc_error=error, log=self._log)
 
-    def __repr__(self) -> str:
+    def to_pandas(self) -> Any:
+        """A Series indexed by the labels or, for draws, a DataFrame with a column for each cell."""
+        import pandas
+
+        index = pandas_index(self._states)
+        if self._values.ndim == len(self._states):
+            return pandas.Series(self._values.ravel(), index, name=self._title(), copy=True)
+        return pandas.DataFrame(self._values.reshape(-1, len(index)), columns=index, copy=True)
+
+    def _title(self) -> str:
         asked = ", ".join(map(str, self._states))
         given = ", ".join(f"{v}={label!r}" for v, label in self._given.items())
-        title = f"{'log ' * self._log}P({asked}{' | ' * bool(given)}{given})"
+        return f"{'log ' * self._log}P({asked}{' | ' * bool(given)}{given})"
+
+    def _table(self) -> Table | None:
         if self._values.ndim > len(self._states):
-            return f"<{title} in {len(self._values):,} draws>"
-        return labelled_table(self._states, {title: self._values}, most_rows=30)
+            return None
+        return labelled_table(self._states, {self._title(): self._values}, most_rows=30)
+
+    def __repr__(self) -> str:
+        table = self._table()
+        return f"<{self._title()} in {len(self._values):,} draws>" if table is None else str(table)
+
+    def _repr_html_(self) -> str | None:
+        table = self._table()
+        return None if table is None else table.html()

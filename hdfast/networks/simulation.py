@@ -1,6 +1,7 @@
 """Rows and tables of counts from networks."""
 
 import math
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,8 +19,8 @@ from hdfast.graphs.names import Variable
 from hdfast.networks.result import QueryResult
 from hdfast.networks.structure import Structure
 
-# The generator's counter has room for this many rows of each network.
-MOST_ROWS = 1 << 52
+# The generator's counter has room for this many networks, and rows of each.
+MOST_NETWORKS, MOST_ROWS = 1 << 44, 1 << 52
 
 
 class Address(NamedTuple):
@@ -30,21 +31,21 @@ class Address(NamedTuple):
     row: int
 
 
-class Sheet:
+class RowBuffer:
     """Room for `n` rows under each of `size` networks, or under one alone for None."""
 
     def __init__(
         self, states: States, size: int | None, n: Any, start: Any, max_bytes: float | None
     ) -> None:
         self.states, self.size = states, size
-        self.n, self.start = whole_number(n, "n", 0), whole_number(start, "start", 0)
+        self.n, self.first_row = check_total(n), whole_number(start, "start", 0)
         rows = (1 if size is None else size) * self.n
         doubles = rows * (len(states) + sum(card > 255 for card in states.cards)) // 8
         if not fits(doubles, max_bytes):
             way_out = "Simulate fewer at a time, with start="
             raise too_large(f"{rows:,} rows", doubles, max_bytes, way_out)
-        if self.start + self.n > MOST_ROWS:
-            raise ValueError(f"start + n is {self.start + self.n:,}, and must be at most 2**52")
+        if self.first_row + self.n > MOST_ROWS:
+            raise ValueError(f"start + n is {self.first_row + self.n:,}, and must be at most 2**52")
         # One block is quicker to get from the system than many.
         narrow = iter(np.empty((len(states), rows), np.uint8))
         self.columns: dict[Variable, AnyArray] = {
@@ -52,12 +53,13 @@ class Sheet:
             for v, card, column in zip(states, states.cards, narrow, strict=True)
         }
 
-    def rows_of(self, first: int, count: int) -> dict[Variable, AnyArray]:
-        """Of some networks."""
+    def part(self, first: int, count: int) -> "RowBuffer":
+        """The rows of some of the networks."""
         if count == (self.size or 1):
-            return self.columns
-        rows = slice(first * self.n, (first + count) * self.n)
-        return {v: column[rows] for v, column in self.columns.items()}
+            return self
+        part, rows = copy(self), slice(first * self.n, (first + count) * self.n)
+        part.size, part.columns = count, {v: column[rows] for v, column in self.columns.items()}
+        return part
 
     def data(self) -> Any:
         codes = list(self.columns.values())
@@ -80,6 +82,8 @@ def simulate_into(
 
 
 def check_total(n: Any) -> int:
+    """A whole float will do, such as a data set's `total`."""
+    n = int(n) if isinstance(n, float) and n.is_integer() else n
     if whole_number(n, "n", 0) >= 2**63:
         raise ValueError(f"n is {n:,}, and must be below 2**63")
     return int(n)
@@ -98,8 +102,7 @@ def multinomial_counts(n: int, probabilities: Floats, key: int) -> Integers:
 
 
 def table_of_counts(n: int, result: QueryResult, key: int) -> Integers:
-    """`result` is used up."""
-    values = np.exp(result) if result.log else np.asarray(result)
+    values = np.exp(result) if result.log else np.array(result)
     draws = values.shape[: values.ndim - len(result.variables)]
     cells = math.prod(values.shape[len(draws) :])
     return multinomial_counts(n, values.reshape(*draws, cells), key).reshape(values.shape)

@@ -1,10 +1,8 @@
 """Summaries of draws, cell by cell."""
 
 import math
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import islice, product
 from numbers import Real
 from typing import Any
 
@@ -12,9 +10,11 @@ import numpy as np
 
 from hdfast._native.arrays import Floats
 from hdfast._native.threads import split
+from hdfast.data.foreign import library_of
 from hdfast.data.numbers import as_numbers, indexed, require
 from hdfast.data.states import Labels
 from hdfast.graphs.names import Variable
+from hdfast.networks.display import Table, labelled_table, pandas_index
 
 SORTED_VALUES = 1 << 21
 
@@ -34,6 +34,7 @@ class Summary:
     lower: Floats
     upper: Floats
     mc_error: Floats
+    log: bool = False  # Whether the draws were logs of probabilities.
 
     def _columns(self) -> dict[str, Floats]:
         return {name: getattr(self, name) for name in ("mean", "sd", "lower", "upper", "mc_error")}
@@ -42,14 +43,20 @@ class Summary:
         """A DataFrame with a row for each cell, indexed by its labels."""
         import pandas
 
-        levels, names = list(self.states.values()), list(self.states)
-        index = pandas.MultiIndex.from_product(levels, names=names) if levels else None
+        index = pandas_index(self.states)
         return pandas.DataFrame({k: v.ravel() for k, v in self._columns().items()}, index)
 
-    def __repr__(self) -> str:
+    def _table(self) -> Table:
         names = dict(zip(("lower", "upper"), interval_names(self.level), strict=True))
+        names["mean"] = "mean log" if self.log else "mean"
         columns = {names.get(name, name): values for name, values in self._columns().items()}
         return labelled_table(self.states, columns, most_rows=60)
+
+    def __repr__(self) -> str:
+        return str(self._table())
+
+    def _repr_html_(self) -> str:
+        return self._table().html()
 
 
 def interval_names(level: float) -> tuple[str, str]:
@@ -64,7 +71,7 @@ def check_level(level: float) -> None:
 def summary(draws: Any, level: float = 0.95) -> Summary:
     """The mean, SD, credible interval and Monte Carlo error of any function of independent draws.
 
-    `draws` is an array whose first axis is the draw, or a dict of such vectors by name.
+    `draws` is an array whose first axis is the draw, or a dict or frame of such vectors.
 
     Examples
     --------
@@ -74,6 +81,8 @@ def summary(draws: Any, level: float = 0.95) -> Summary:
     """
     if hasattr(draws, "summary"):
         return draws.summary(level)  # type: ignore[no-any-return]
+    if library_of(draws) in ("pandas", "polars") and hasattr(draws, "columns"):
+        draws = {name: draws[name] for name in draws.columns}
     if isinstance(draws, Mapping):
         columns = [as_numbers(column, f"draws[{name!r}]") for name, column in draws.items()]
         if not columns or any(column.shape != (columns[0].size,) for column in columns):
@@ -114,30 +123,3 @@ def _quantile(ordered: Floats, probability: float) -> Floats:
     place = probability * (ordered.shape[1] - 1)
     below, above = ordered[:, math.floor(place)], ordered[:, math.ceil(place)]
     return np.asarray(below + (above - below) * (place % 1))
-
-
-def labelled_table(
-    states: Mapping[Variable, Labels], columns: Mapping[str, Floats], most_rows: int | None = None
-) -> str:
-    """Aligned text with a row for each cell."""
-    cells = list(islice(product(*states.values()), most_rows))
-    labels = [
-        [_printable(v), *(_printable(cell[i]) for cell in cells)] for i, v in enumerate(states)
-    ]
-    numbers = [[k, *(f"{x:#.4g}" for x in v.flat[: len(cells)])] for k, v in columns.items()]
-    padded = [
-        [align(text, width) for text in column]
-        for align, group in ((str.ljust, labels), (str.rjust, numbers))
-        for column in group
-        for width in [max(map(len, column))]
-    ]
-    lines = ["  ".join(row) for row in zip(*padded, strict=True)]
-    if more := math.prod(map(len, states.values())) - len(cells):
-        lines.append(f"... and {more:,} more")
-    return "\n".join(lines)
-
-
-def _printable(label: Any) -> str:
-    """A label's line breaks and escape codes are shown, not obeyed."""
-    text = str(label)
-    return repr(text) if re.search(r"[\x00-\x1f\x7f-\x9f]", text) else text

@@ -42,6 +42,7 @@ def test_a_stream_equals_its_rows(law, stream):
 def test_counts_from_separate_workers_add_up(law):
     counts = sum(pickle.loads(pickle.dumps(law.count(part))) for part in PARTS)
     assert counts.total == 1_000
+    assert law.update([counts, counts]).ess == pytest.approx(2_001)
     assert law.log_marginal_likelihood(counts) == law.log_marginal_likelihood(ROWS)
     np.testing.assert_array_equal(
         law.update(counts).table(NAMES[3:5]), law.update(ROWS).table(NAMES[3:5])

@@ -113,3 +113,29 @@ def test_holes_too_entangled_are_refused_by_row():
     rows[1, :-1] = -1
     with pytest.raises(hd.TooLargeError, match="row 1 "):
         network.log_prob(rows, max_bytes=1e6)
+
+
+def test_rows_that_can_each_be_solved_can_be_solved_together():
+    network = hd.DagDirichlet(grid(30, 30), dict.fromkeys(grid(30, 30), 2)).mean()
+    rows = np.where(np.random.default_rng(0).random((6, 900)) < 0.55, -1, 0)
+    expected = -(rows == 0).sum(1) * math.log(2)
+    np.testing.assert_allclose(network.log_prob(rows, max_bytes=1e8), expected, 1e-12)
+
+
+@pytest.mark.parametrize("c", [1, None])
+def test_class_probabilities_of_logs_keep_their_digits(c):
+    law = hd.HyperDirichlet("a:b + a:c", dict.fromkeys("abc", 2), ess=1e-2)
+    draws = law.sample(40, rng=0, log=True)
+    expected = draws.query("a", {"b": 0} | ({"c": c} if c else {}))
+    logs = draws.class_probabilities("a", {"b": [0], "c": [c]})[:, 0]
+    assert logs.min() < -1_000
+    np.testing.assert_allclose(logs, expected, 1e-9, 1e-300)
+
+
+def test_a_view_follows_memory_that_is_drawn_into_again_and_a_copy_does_not():
+    law, rows = hd.DagDirichlet({"b": ["a"]}, {"a": 2, "b": 2}, ess=1e-5), [[0, 0], [1, 1]]
+    draws = law.sample(50, rng=0)
+    view, copied, before = draws[:30], draws[[3, 7]], draws.log_prob(rows)
+    law.sample(50, rng=4, out=draws)
+    np.testing.assert_array_equal(view.log_prob(rows), law.sample(30, rng=4).log_prob(rows))
+    np.testing.assert_array_equal(copied.log_prob(rows), before[[3, 7]])

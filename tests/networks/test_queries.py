@@ -102,8 +102,10 @@ def test_a_query_needs_no_table_but_its_own():
     posterior = enormous.update(np.zeros((6, 80), int))
     summary = posterior.query([1], {0: 0}, size=20_000, rng=0).summary()
     assert abs(summary.mean[0] - 7 / 8) < 5 * summary.mc_error[0]
+    summary = posterior.query([79], size=20_000, rng=0).summary()
+    assert abs(summary.mean[0] - 8 / 10) < 5 * summary.mc_error[0]
     with pytest.raises(hd.TooLargeError):
-        posterior.query([79])
+        posterior.to_dag(enormous.graph.moral_dag()).query([79])
 
 
 def test_the_same_bytes_for_any_threads_or_chunks():
@@ -184,6 +186,6 @@ def test_a_users_functional_gets_the_same_summary():
     assert summary.sd == pytest.approx(math.sqrt(special.polygamma(1, [9, 7, 2, 3]).sum()), 0.02)
     assert [summary.lower, summary.upper] == pytest.approx(np.quantile(np.log(odds), [0.05, 0.95]))
     named = hd.summary({"odds": odds, "share": p.sel(a=0, b="no")}).to_pandas()
-    assert named.loc["odds", "mean"].item() == pytest.approx(odds.mean())
+    assert named.loc["odds", "mean"] == pytest.approx(odds.mean())
     with pytest.raises(ValueError, match=r"draws\[1\] is nan, and must be finite"):
         hd.summary([1, math.nan, 2])

@@ -151,3 +151,8 @@ def test_empty_and_oversized_requests():
         LAW.predictive(10**15)
     with pytest.raises(ValueError, match="n is -1"):
         LAW.mean().simulate(-1)
+
+
+def test_start_continues_the_replicates_of_one_seed():
+    whole, rest = (LAW.predictive(50.0, replicates=9 - i, start=i, rng=0) for i in (0, 4))
+    np.testing.assert_array_equal(whole[4:].counts(["a", "b"]), rest.counts(["a", "b"]))

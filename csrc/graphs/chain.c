@@ -1,0 +1,131 @@
+/* Metropolis-Hastings on chordal graphs, with parallel tempering, and a climb to the best nearby. */
+#include <math.h>
+
+#include "../watch.h"
+#include "moves.h"
+
+/* Steps between looks at the limits. */
+#define STRETCH 64
+/* A step is about this many of a watch's operations. */
+#define STEP_OPERATIONS 32
+/* A climb takes only gains beyond rounding, so that it ends. */
+#define LEAST_GAIN 1e-7
+
+/* Even to within n / 2^32. */
+INLINE size_t below(uint64_t bits, size_t n) { return (size_t)((bits & UINT32_MAX) * n >> 32); }
+
+INLINE double log_posterior(const hd_chain *c, const hd_graph *g) {
+    return g->log_likelihood + (double)g->edges * c->prior.edge_log_odds;
+}
+
+INLINE size_t member_at(const uint64_t *set, size_t rank) {
+    size_t w = 0;
+    for (size_t size; rank >= (size = size_of(set + w, 1)); w++) rank -= size;
+    uint64_t rest = set[w];
+    while (rank--) rest &= rest - 1;
+    return 64 * w + (size_t)__builtin_ctzll(rest);
+}
+
+/* Half the steps toggle a pair, three in eight rewire an edge and one in eight pivots one. */
+INLINE bool step(attempt a, size_t words) {
+    size_t n = a.chain->prior.n_variables;
+    uint64_t first = next_random(a.chain), second = next_random(a.chain);
+    size_t u = below(first, n), other = below(first >> 32, n - 1), kind = second >> 61;
+    other += other >= u;
+    if (kind < 4) return try_toggle(a, u, other, words);
+    const uint64_t *near = a.graph->neighbours + u * words;
+    size_t degree = size_of(near, words);
+    if (!degree) return false;
+    size_t v = member_at(near, below(second, degree));
+    return kind < 7 ? try_rewire(a, u, v, other, words) : try_pivot(a, u, v, words);
+}
+
+INLINE void take_steps(hd_chain *c, hd_graph *g, double power, uint64_t steps, size_t words) {
+    for (uint64_t i = 0; i < steps; i++) {
+        if (!step((attempt){c, g, power, 0, false}, words)) continue;
+        if (log_posterior(c, g) <= log_posterior(c, &c->best) + LEAST_GAIN) continue;
+        memcpy(c->best.neighbours, g->neighbours, c->prior.n_variables * words * sizeof(uint64_t));
+        c->best.log_likelihood = g->log_likelihood, c->best.edges = g->edges;
+    }
+}
+
+/* Books some steps, and the counting that they took. */
+static hd_status account(hd_chain *c, uint64_t steps) {
+    uint64_t work = steps + c->scores->work;
+    c->steps += steps, c->work += work, c->scores->work = 0;
+    if (c->scores->status) return c->scores->status;
+    return must_stop(c->watch, STEP_OPERATIONS * work * c->prior.words) ? HD_STOPPED : HD_OK;
+}
+
+hd_status hd_chain_walk(hd_chain *c, size_t level, double power, uint64_t steps, uint64_t work) {
+    hd_status status = HD_OK;
+    uint64_t work_before = c->work;
+    for (uint64_t n; !status && steps && c->work - work_before < work; steps -= n) {
+        n = steps < STRETCH ? steps : STRETCH;
+        if (c->prior.words == 1) take_steps(c, &c->levels[level], power, n, 1);
+        else take_steps(c, &c->levels[level], power, n, c->prior.words);
+        status = account(c, n);
+    }
+    return status;
+}
+
+/* Even and odd pairs take turns, so that a graph tends to keep its direction along the levels. */
+static void offer_swaps(hd_chain *c) {
+    for (size_t i = c->sweeps++ % 2; i + 1 < c->n_levels; i += 2) {
+        hd_graph cold = c->levels[i], hot = c->levels[i + 1];
+        double gain = (c->powers[i] - c->powers[i + 1]) * (hot.log_likelihood - cold.log_likelihood);
+        if (chance(c, gain)) c->levels[i] = hot, c->levels[i + 1] = cold;
+    }
+}
+
+hd_status hd_chain_sweep(hd_chain *c, const hd_record *r) {
+    size_t words = c->prior.words;
+    for (size_t sweep = 1; sweep <= r->sweeps; sweep++) {
+        for (size_t i = 0; i < c->n_levels; i++) {
+            hd_status status = hd_chain_walk(c, i, c->powers[i], r->steps_each, UINT64_MAX);
+            if (status) return status;
+        }
+        offer_swaps(c);
+        const hd_graph *g = c->levels;
+        uint8_t *packed = NULL;
+        if (sweep % r->thin == 0) {
+            size_t kept = sweep / r->thin - 1;
+            packed = r->packed + kept * r->packed_bytes;
+            r->log_likelihoods[kept] = g->log_likelihood, r->edges[kept] = g->edges;
+        }
+        for (size_t u = 0; u < c->prior.n_variables; u++)
+            FOR_MEMBERS(v, g->neighbours + u * words, words) {
+                if (v > u) break;
+                size_t pair = pair_number(v, u);
+                r->edge_counts[pair]++;
+                if (packed) packed[pair / 8] |= (uint8_t)(1 << pair % 8);
+            }
+    }
+    return HD_OK;
+}
+
+/* Tries every move that starts from the pair. */
+static bool improve(attempt a, size_t u, size_t v, uint64_t *steps) {
+    size_t words = a.chain->prior.words, n = a.chain->prior.n_variables;
+    ++*steps;
+    if (u < v && try_toggle(a, u, v, words)) return true;
+    if (!has(a.graph->neighbours + u * words, v)) return false;
+    *steps += n;
+    for (size_t to = 0; to < n; to++)
+        if (to != u && try_rewire(a, u, v, to, words)) return true;
+    return try_pivot(a, u, v, words);
+}
+
+hd_status hd_chain_polish(hd_chain *c, uint64_t work) {
+    size_t n = c->prior.n_variables;
+    uint64_t work_before = c->work;
+    attempt a = {c, &c->best, 1, LEAST_GAIN + 1e-14 * fabs(c->scores->of_total), true};
+    hd_status status = HD_OK;
+    for (size_t i = 0, idle = 0; !status && idle < n * n && c->work - work_before < work; i++) {
+        size_t u = i / n % n, v = i % n;
+        uint64_t steps = 0;
+        idle = u != v && improve(a, u, v, &steps) ? 0 : idle + 1;
+        status = account(c, steps);
+    }
+    return status;
+}

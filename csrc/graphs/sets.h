@@ -1,0 +1,42 @@
+/* Bit sets of variables. */
+#ifndef HD_SETS_H
+#define HD_SETS_H
+
+#include "graphs.h"
+
+#define INLINE static inline __attribute__((always_inline))
+
+#define FOR_MEMBERS(v, set, words)                                                                 \
+    for (size_t v##_word = 0, v; v##_word < (words); v##_word++)                                   \
+        for (uint64_t v##_rest = (set)[v##_word];                                                  \
+             v##_rest && (v = 64 * v##_word + (size_t)__builtin_ctzll(v##_rest), true);            \
+             v##_rest &= v##_rest - 1)
+
+INLINE bool has(const uint64_t *set, size_t v) { return set[v / 64] >> v % 64 & 1; }
+INLINE void flip(uint64_t *set, size_t v) { set[v / 64] ^= 1ULL << v % 64; }
+
+/* Not the builtin, which is a function call on baseline x86-64. */
+INLINE size_t size_of(const uint64_t *set, size_t words) {
+    size_t size = 0;
+    for (size_t w = 0; w < words; w++) {
+        uint64_t x = set[w] - (set[w] >> 1 & 0x5555555555555555);
+        x = (x & 0x3333333333333333) + (x >> 2 & 0x3333333333333333);
+        size += ((x + (x >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56;
+    }
+    return size;
+}
+
+INLINE size_t pair_number(size_t low, size_t high) { return high * (high - 1) / 2 + low; }
+
+/* Whether every two members are joined. */
+INLINE bool is_complete(const uint64_t *graph, const uint64_t *set, size_t words) {
+    FOR_MEMBERS(v, set, words) {
+        uint64_t strangers = 0;
+        for (size_t w = 0; w < words; w++)
+            strangers |= set[w] & ~graph[v * words + w] & ~((uint64_t)(w == v / 64) << v % 64);
+        if (strangers) return false;
+    }
+    return true;
+}
+
+#endif

@@ -1,0 +1,148 @@
+"""Running chains over graphs until their edge probabilities can be trusted."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from hdfast._native.arrays import AnyArray
+from hdfast._native.kernels import Watch
+from hdfast._native.progress import Progress
+from hdfast.inference.diagnostics import BATCHES, Diagnostics, Figures, figures_of
+from hdfast.inference.graph_chains import COOLING_STAGES, ImputingChain, Records, TemperedChain
+from hdfast.inference.graph_prior import GraphPrior, members_of
+from hdfast.inference.graph_sample import GraphSample
+from hdfast.inference.imputation import evenly_spaced
+
+LARGEST_R_HAT, LEAST_EFFECTIVE_SIZE = 1.01, 400
+# Of the budget, at most.
+ANNEALING_SHARE = 0.4
+KEPT_BYTES, MOST_KEPT = 1 << 24, 1 << 18
+AVERAGED_DRAWS, TRACED_DRAWS = 1_000, 1_000
+MOST_GROWTH = 24
+
+AnyChain = TemperedChain | ImputingChain
+Result = TypeVar("Result")
+
+
+class Round(NamedTuple):
+    batches: list[list[Records]]  # By chain.
+    figures: Figures
+
+    def of(self, field: str) -> AnyArray:
+        """With axes (chain, record, ...)."""
+        return np.array([np.concatenate([getattr(b, field) for b in c]) for c in self.batches])
+
+
+class Sampling:
+    """Budgets count work, not time, so that a seed gives one result on any number of threads."""
+
+    def __init__(
+        self,
+        prior: GraphPrior,
+        chains: Sequence[AnyChain],
+        budget: int,
+        tolerance: float,
+        workers: int | None,
+        n_holes: int = 0,
+    ) -> None:
+        self.prior, self.chains, self.budget, self.tolerance = prior, chains, budget, tolerance
+        self.workers, self.watch, self.progress = workers, Watch(), Progress(budget)
+        record_bytes = len(prior.pairs[0]) // 8 + 1 + n_holes
+        self.most_kept = max(
+            min(KEPT_BYTES // record_bytes, MOST_KEPT) // (len(chains) * BATCHES), 1
+        )
+
+    @property
+    def work(self) -> int:
+        return sum(chain.work for chain in self.chains)
+
+    def _in_each_chain(self, task: Callable[[AnyChain], Result]) -> list[Result]:
+        results = self.watch.run(task, self.chains, self.workers)
+        self.progress.reach(min(self.work, self.budget))
+        return results
+
+    def _anneal(self) -> None:
+        steps = len(self.prior.states) ** 4 // 2 + 100
+        work = int(ANNEALING_SHARE * self.budget / (len(self.chains) * COOLING_STAGES)) + 1
+
+        def cool(first: int) -> Callable[[AnyChain], object]:
+            return lambda chain: [chain.cool(first + i, steps, work, self.watch) for i in range(8)]
+
+        for first in range(0, COOLING_STAGES, 8):
+            self._in_each_chain(cool(first))
+
+    def _round(self, sweeps: int) -> Round:
+        """With about this many sweeps in each batch."""
+        thin = -(-sweeps // self.most_kept)
+        batches = [
+            self._in_each_chain(lambda chain: chain.run(sweeps // thin, thin, self.watch))
+            for _ in range(BATCHES)
+        ]
+        by_chain = [list(records) for records in zip(*batches, strict=True)]
+        shares = np.array([[batch.edge_shares for batch in chain] for chain in by_chain])
+        mean = shares.mean((0, 1))
+        return Round(by_chain, figures_of(shares, mean * (1 - mean), sweeps // thin * thin))
+
+    def _shortfall(self, figures: Figures) -> float:
+        """How many times as long a round would have to be to pass."""
+        return max(
+            (figures.mc_error / self.tolerance) ** 2,
+            (figures.r_hat - 1) / (LARGEST_R_HAT - 1),
+            LEAST_EFFECTIVE_SIZE / figures.effective_sample_size,
+        )
+
+    def run(self) -> tuple[Round, Diagnostics]:
+        """Each round is the next one's warm-up, and says how long that should be."""
+        with self.progress:
+            self._anneal()
+            sweeps, earlier_rounds = 1, 0
+            while True:
+                before, last = self.work, self._round(sweeps)
+                shortfall = self._shortfall(last.figures)
+                # Short rounds can pass by seeing nothing happen.
+                converged = shortfall <= 1 and earlier_rounds >= 2
+                affordable = (self.budget - self.work) / (self.work - before)
+                if converged or affordable < 1.5:
+                    break
+                growth = min(max(1.5 * shortfall, 2), MOST_GROWTH)
+                if 3 * growth > affordable or shortfall > MOST_GROWTH > affordable / 8:
+                    growth = affordable
+                sweeps = min(math.floor(sweeps * growth), 2**31)
+                earlier_rounds += 1
+        steps = sum(chain.kernel.steps for chain in self.chains)
+        return last, Diagnostics("mcmc", converged, *last.figures, len(self.chains), steps)
+
+    def polished_best(self) -> AnyArray:
+        """The best graph that any chain has seen or can climb to, packed."""
+        self._in_each_chain(lambda chain: chain.kernel.polish(self.budget // 8 + 10**6, self.watch))
+        best = max(self.chains, key=lambda chain: chain.kernel.best_log_posterior).kernel.best
+        return self.prior.pack(members_of(best, len(best)))
+
+
+def sample_of(last: Round, diagnostics: Diagnostics, first_score: float | None) -> GraphSample:
+    """`first_score` is the log marginal likelihood of the graph that the chains began with."""
+    packed = np.concatenate(last.of("graphs"))
+    if packed.shape[1] <= 8:  # Words sort many times faster than rows.
+        keys = np.pad(packed, [(0, 0), (0, 8 - packed.shape[1])]).view(np.uint64)
+    else:
+        keys = packed.view(f"V{packed.shape[1]}")
+    _, first, which, visits = np.unique(keys[:, 0], True, True, True)
+    fills = np.concatenate(last.of("fills"))
+    few = len(first) <= AVERAGED_DRAWS and not fills.size
+    draws = evenly_spaced(len(packed), 0 if few else min(AVERAGED_DRAWS, len(packed)))
+    traces = {"edges": last.of("edges").astype(np.float64)}
+    if first_score is not None:
+        traces["log_marginal_likelihood"] = first_score + last.of("log_likelihoods")
+    step = -(-traces["edges"].shape[1] // TRACED_DRAWS)
+    return GraphSample(
+        packed[first],
+        visits / len(packed),
+        np.mean([batch.edge_shares for chain in last.batches for batch in chain], 0),
+        packed[first[visits.argmax()]],
+        diagnostics,
+        {name: trace[:, ::step].copy() for name, trace in traces.items()},
+        which[draws],
+        fills[draws],
+    )

@@ -1,0 +1,196 @@
+"""Finding the posterior over chordal graphs."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from hdfast._native.arguments import whole_number
+from hdfast._native.draws import random_key
+from hdfast._native.graph_search import CHORDAL_GRAPHS, MOST_ENUMERATED, MOST_VARIABLES
+from hdfast._native.threads import thread_count
+from hdfast.data.batches import gathered
+from hdfast.data.counts import Observations, distinct_rows, stacked
+from hdfast.data.dataset import Dataset
+from hdfast.data.limits import fits, too_large
+from hdfast.data.states import States
+from hdfast.graphs.names import Variable
+from hdfast.inference.graph_chains import ImputingChain, TemperedChain
+from hdfast.inference.graph_mcmc import Sampling, sample_of
+from hdfast.inference.graph_posterior import GraphPosterior
+from hdfast.inference.graph_prior import GraphPrior
+from hdfast.inference.graph_sample import CACHE_BYTES, GraphSample, enumerated
+from hdfast.inference.imputation import IncompleteData, evenly_spaced
+from hdfast.laws.hyper_dirichlet import HyperDirichlet
+from hdfast.laws.parameters import check_ess
+
+EXACT_BY_DEFAULT = 7
+# The default budget grows with the number of variables, between these sizes.
+STEPS_PER_VARIABLE, BUDGETED_VARIABLES = 9_000_000, (16, 80)
+TOLERANCE, TOLERANCE_WITH_HOLES = 0.002, 0.01
+# Rows without weights are counted several times faster, which merging them must make up for.
+MERGED_SHARE = 0.25
+POOLED_COMPLETIONS = 8
+
+
+def graph_posterior(
+    data: Any,
+    *,
+    ess: float = 1.0,
+    method: str = "auto",
+    rng: Any = None,
+    states: Mapping[Variable, Any] | None = None,
+    edge_probability: float = 0.5,
+    required: Any = None,
+    forbidden: Any = None,
+    max_clique_size: int | None = None,
+    tolerance: float | None = None,
+    max_steps: int | None = None,
+    chains: int = 4,
+    workers: int | None = None,
+    max_bytes: float | None = None,
+) -> GraphPosterior:
+    """The posterior over the chordal graphs on all the data's variables.
+
+    Parameters
+    ----------
+    data : anything that `Dataset` takes
+        Missing values are taken to be missing at random, and are imputed as the chains run.
+    ess : float
+        The total weight of each graph's hyper-Dirichlet prior, spread evenly.
+    method : {"auto", "exact", "mcmc"}
+        "auto" enumerates up to 7 variables of complete data. "exact" takes up to 8.
+    rng : optional
+        Anything that `numpy.random.default_rng` takes.
+    states : mapping, optional
+        As in `Dataset`.
+    edge_probability : float
+        A graph's prior is proportional to ``(p / (1 - p)) ** edges``, so 0.5 makes it uniform.
+    required, forbidden : list of pairs, formula or graph, optional
+    max_clique_size : int, optional
+        In variables: 2 gives forests.
+    tolerance : float, optional
+        Chains run until each edge probability has this standard error: by default 0.002, or 0.01
+        with missing values.
+    max_steps : int, optional
+        The budget of all chains together, with counting charged as steps. By default 9 million for
+        each variable, as if there were at least 16 and at most 80.
+    chains : int
+
+    Examples
+    --------
+    >>> rows = {"a": [0, 1] * 20, "b": [0, 1] * 20, "c": [0, 0, 1, 1] * 10}
+    >>> graph_posterior(rows).best
+    ChordalGraph('a:b + c')
+    """
+    ess, n_chains = check_ess(ess), whole_number(chains, "chains", 2)
+    if method not in ("auto", "exact", "mcmc"):
+        raise ValueError(f"method is {method!r}, and must be 'auto', 'exact' or 'mcmc'")
+    if tolerance is not None and not (isinstance(tolerance, Real) and 0 < tolerance < 1):
+        raise ValueError(f"tolerance is {tolerance!r}, and must lie between 0 and 1")
+    thread_count(workers)
+    table = (
+        data if isinstance(data, Dataset) and not states else Dataset(data, states, workers=workers)
+    )
+    declared, n = table._states, len(table.variables)
+    declared.require_variables(table.variables, "the data")
+    if n > MOST_VARIABLES:
+        raise ValueError(
+            f"the data has {n:,} variables, and at most {MOST_VARIABLES:,} can be searched"
+        )
+    if max_steps is None:
+        max_steps = STEPS_PER_VARIABLE * int(np.clip(n, *BUDGETED_VARIABLES))
+    budget = min(whole_number(max_steps, "max_steps", 1), 2**62)
+    prior = GraphPrior(declared, edge_probability, required, forbidden, max_clique_size)
+    rows = IncompleteData(declared, gathered(table, declared, workers), max_bytes)
+    if method == "exact":
+        _require_enumerable(n, rows.n_holes, max_bytes)
+    complete = _merged(declared, rows.complete, workers)
+
+    if not rows.n_holes and (
+        method == "exact" or n <= (EXACT_BY_DEFAULT if method == "auto" else 1)
+    ):
+        sample = enumerated(prior, complete, ess, workers)
+    elif n < 2:
+        raise ValueError(
+            "one variable has one graph; for its missing values use missing_data_posterior"
+        )
+    else:
+        doubles = n_chains * (CACHE_BYTES // 8 + 18 * len(table) + 32 * n * n)
+        if not fits(doubles, max_bytes):
+            raise too_large(f"{n_chains:,} chains", doubles, max_bytes, "Use fewer")
+        seeds = np.random.default_rng(int(random_key(rng))).integers(2**63, size=n_chains).tolist()
+        if rows.n_holes:
+            sample = _with_imputing(
+                prior, rows, complete, ess, seeds, budget, tolerance, workers, max_bytes
+            )
+        else:
+            sample = _with_tempering(prior, complete, ess, seeds, budget, tolerance, workers)
+    # Without holes, the rows' order is never needed again.
+    return GraphPosterior(
+        prior, ess, rows if rows.n_holes else IncompleteData(declared, complete), sample
+    )
+
+
+def _require_enumerable(n: int, n_holes: int, max_bytes: float | None) -> None:
+    if n > MOST_ENUMERATED or n_holes:
+        cause = f"{n_holes:,} missing values" if n_holes else f"{n} variables"
+        raise ValueError(
+            f"method='exact' needs complete data on at most {MOST_ENUMERATED} variables, but there "
+            f"are {cause}; use 'auto'"
+        )
+    if not fits(doubles := 4 * CHORDAL_GRAPHS[n], max_bytes):
+        raise too_large(f"{CHORDAL_GRAPHS[n]:,} graphs", doubles, max_bytes, "Use method='mcmc'")
+
+
+def _merged(states: States, rows: Observations, workers: int | None) -> Observations:
+    merged = distinct_rows(states, rows, workers)[0]
+    if rows.weights is None and len(merged.codes[0]) > MERGED_SHARE * len(rows.codes[0]):
+        return rows
+    return merged.taken(np.flatnonzero(np.asarray(merged.weights)))
+
+
+def _with_tempering(
+    prior: GraphPrior,
+    rows: Observations,
+    ess: float,
+    seeds: list[int],
+    budget: int,
+    tolerance: float | None,
+    workers: int | None,
+) -> GraphSample:
+    start = prior.first_graph()
+    chains = [TemperedChain(prior, rows, ess, start, seed) for seed in seeds]
+    sampling = Sampling(prior, chains, budget, tolerance or TOLERANCE, workers)
+    first = HyperDirichlet(prior.graph_of(start), prior.states, ess=ess)
+    sample = sample_of(*sampling.run(), first.log_marginal_likelihood(rows, workers=workers))
+    return sample._replace(best=sampling.polished_best())
+
+
+def _with_imputing(
+    prior: GraphPrior,
+    data: IncompleteData,
+    complete: Observations,
+    ess: float,
+    seeds: list[int],
+    budget: int,
+    tolerance: float | None,
+    workers: int | None,
+    max_bytes: float | None,
+) -> GraphSample:
+    start = prior.first_graph()
+    chains = [ImputingChain(prior, data, complete, ess, start, seed, max_bytes) for seed in seeds]
+    tolerance = tolerance or TOLERANCE_WITH_HOLES
+    sample = sample_of(
+        *Sampling(prior, chains, budget, tolerance, workers, data.n_holes).run(), None
+    )
+    if sample.probabilities.max() * sample.diagnostics.effective_sample_size >= 10:
+        return sample
+    # Visits cannot rank graphs that are each seen so rarely, so climb on the mean counts instead.
+    weights = np.full(len(data.sources), 1 / POOLED_COMPLETIONS)
+    picked = sample.fills[evenly_spaced(len(sample.fills), POOLED_COMPLETIONS)]
+    pooled = stacked([complete, *(Observations(data.filled(fill), weights) for fill in picked)])
+    start = prior.matrix_of(prior.unpack(sample.best))
+    climber = TemperedChain(prior, pooled, ess, start, seeds[0])
+    return sample._replace(best=Sampling(prior, [climber], budget, tolerance, 1).polished_best())
