@@ -10,7 +10,7 @@ import pytest
 for variable in ("OMP", "MKL", "OPENBLAS"):
     os.environ[f"{variable}_NUM_THREADS"] = "1"
 
-SECONDS = defaultdict(dict)
+SECONDS, LINES = defaultdict(dict), []
 
 
 @pytest.fixture
@@ -25,6 +25,12 @@ def race(benchmark):
             SECONDS[work][who] = benchmark.stats["min"]
 
     return time_it
+
+
+@pytest.fixture
+def report():
+    """`report(line)` adds a line to the summary."""
+    return LINES.append
 
 
 def duration(seconds):
@@ -44,3 +50,5 @@ def pytest_terminal_summary(terminalreporter):
             peers = sorted(seconds.items(), key=lambda item: item[1])
             ratios = ", ".join(f"{who} {time / ours:,.1f}x" for who, time in peers)
             terminalreporter.write_line(f"{work:<48}{duration(ours):>9}  {ratios}")
+    for line in LINES:
+        terminalreporter.write_line(line)

@@ -51,7 +51,7 @@ INLINE void take_steps(hd_chain *c, hd_graph *g, double power, uint64_t steps, s
 
 /* Books some steps, and the counting that they took. */
 static hd_status account(hd_chain *c, uint64_t steps) {
-    uint64_t work = steps + c->scores->work;
+    uint64_t work = steps * (c->prior.words > 1 ? 3 : 1) + c->scores->work;
     c->steps += steps, c->work += work, c->scores->work = 0;
     if (c->scores->status) return c->scores->status;
     return must_stop(c->watch, STEP_OPERATIONS * work * c->prior.words) ? HD_STOPPED : HD_OK;
@@ -78,28 +78,45 @@ static void offer_swaps(hd_chain *c) {
     }
 }
 
+static bool is_landmark(const hd_landmarks *l, const uint8_t *packed, size_t bytes) {
+    size_t first = 0;
+    for (size_t n = l->count; n > 1; n -= n / 2)
+        first += memcmp(l->packed + (first + n / 2) * bytes, packed, bytes) <= 0 ? n / 2 : 0;
+    return l->count && !memcmp(l->packed + first * bytes, packed, bytes);
+}
+
+static void jump(hd_chain *c, size_t bytes) {
+    const hd_landmarks *l = &c->landmarks;
+    double u = uniform(c) * l->cumulative_weights[l->count - 1];
+    size_t chosen = 0, words = c->prior.words;
+    for (size_t n = l->count; n > 1; n -= n / 2)
+        chosen += l->cumulative_weights[chosen + n / 2 - 1] <= u ? n / 2 : 0;
+    hd_graph *g = c->levels;
+    unpack(l->packed + chosen * bytes, c->prior.n_variables, words, g->neighbours);
+    g->log_likelihood = l->log_likelihoods[chosen];
+    g->edges = (int64_t)size_of(g->neighbours, c->prior.n_variables * words) / 2;
+}
+
 hd_status hd_chain_sweep(hd_chain *c, const hd_record *r) {
     size_t words = c->prior.words;
-    for (size_t sweep = 1; sweep <= r->sweeps; sweep++) {
+    for (size_t sweep = 0; sweep < r->sweeps; sweep++) {
         for (size_t i = 0; i < c->n_levels; i++) {
             hd_status status = hd_chain_walk(c, i, c->powers[i], r->steps_each, UINT64_MAX);
             if (status) return status;
         }
         offer_swaps(c);
+        /* A record is written over until its last sweep. */
         const hd_graph *g = c->levels;
-        uint8_t *packed = NULL;
-        if (sweep % r->thin == 0) {
-            size_t kept = sweep / r->thin - 1;
-            packed = r->packed + kept * r->packed_bytes;
-            r->log_likelihoods[kept] = g->log_likelihood, r->edges[kept] = g->edges;
-        }
+        size_t record = sweep / r->thin;
+        uint8_t *packed = memset(r->packed + record * r->packed_bytes, 0, r->packed_bytes);
+        r->log_likelihoods[record] = g->log_likelihood, r->edges[record] = g->edges;
         for (size_t u = 0; u < c->prior.n_variables; u++)
             FOR_MEMBERS(v, g->neighbours + u * words, words) {
                 if (v > u) break;
                 size_t pair = pair_number(v, u);
-                r->edge_counts[pair]++;
-                if (packed) packed[pair / 8] |= (uint8_t)(1 << pair % 8);
+                r->edge_counts[pair]++, packed[pair / 8] |= (uint8_t)(1 << pair % 8);
             }
+        if (is_landmark(&c->landmarks, packed, r->packed_bytes)) jump(c, r->packed_bytes);
     }
     return HD_OK;
 }

@@ -25,10 +25,7 @@ INLINE void search(const uint64_t *graph, size_t n, size_t words, uint64_t *pare
 
 void hd_moral_parents(const uint8_t *packed, size_t n, size_t words, uint64_t *parents) {
     size_t order[64 * HD_MOST_WORDS];
-    memset(parents, 0, n * words * sizeof *parents);
-    for (size_t v = 0, pair = 0; v < n; v++)
-        for (size_t u = 0; u < v; u++, pair++)
-            if (packed[pair / 8] >> pair % 8 & 1) flip(parents + v * words, u), flip(parents + u * words, v);
+    unpack(packed, n, words, parents);
     search(parents, n, words, parents, order);
 }
 

@@ -49,11 +49,20 @@ typedef struct {
     int64_t edges;
 } hd_graph;
 
+/* Packed graphs that are known to be good, in the order of memcmp. While a chain is at one of them
+   it may be redrawn among them all, which crosses any barrier between them. */
+typedef struct {
+    size_t count;
+    const uint8_t *packed;
+    const double *log_likelihoods, *cumulative_weights;
+} hd_landmarks;
+
 /* Level i has the likelihood raised to powers[i], and powers[0] is 1. */
 typedef struct {
     hd_graph_prior prior;
     hd_scores *scores;
     hd_graph *levels, best;
+    hd_landmarks landmarks;
     const double *powers;
     size_t n_levels;
     uint64_t random, sweeps;
@@ -65,14 +74,15 @@ typedef struct {
 typedef struct {
     size_t sweeps, steps_each, thin, packed_bytes;
     uint32_t *edge_counts; /* Is added to. */
-    uint8_t *packed;       /* Must be zero. */
+    uint8_t *packed;
     double *log_likelihoods;
     int64_t *edges;
 } hd_record;
 
 /* Metropolis-Hastings steps on one level, until either limit. */
 hd_status hd_chain_walk(hd_chain *chain, size_t level, double power, uint64_t steps, uint64_t work);
-/* A sweep walks every level, and then offers neighbouring levels each other's graphs. */
+/* A sweep walks every level, offers neighbouring levels each other's graphs, and lets level 0 jump
+   between landmarks. */
 hd_status hd_chain_sweep(hd_chain *chain, const hd_record *record);
 /* Makes moves that improve `best` until there is none, or the work is spent. */
 hd_status hd_chain_polish(hd_chain *chain, uint64_t work);

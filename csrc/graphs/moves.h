@@ -17,10 +17,12 @@ typedef struct {
 
 INLINE uint64_t next_random(hd_chain *c) { return scrambled(c->random += 0x9e3779b97f4a7c15); }
 
+INLINE double uniform(hd_chain *c) { return ((double)(int64_t)(next_random(c) >> 12) + 0.5) * 0x1p-52; }
+
 /* True with probability exp(gain). Most answers need no exp, as exp x < 1 / (1 - x + x^2 / 2). */
 INLINE bool chance(hd_chain *c, double gain) {
     if (gain >= 0) return true;
-    double u = ((double)(int64_t)(next_random(c) >> 12) + 0.5) * 0x1p-52;
+    double u = uniform(c);
     return u * (1 - gain * (1 - gain / 2)) < 1 && u < exp(gain);
 }
 
@@ -48,14 +50,14 @@ INLINE bool separates(hd_chain *c, const uint64_t *graph, const uint64_t *common
         uint64_t next[HD_MOST_WORDS], met = any = 0;
         for (size_t w = 0; w < words; w++)
             met |= fresh[w] & graph[v * words + w], seen[w] |= fresh[w], next[w] = 0;
-        if (met) return c->work += visits * words / 16, false;
+        if (met) return c->work += visits * words / 96, false;
         FOR_MEMBERS(x, fresh, words) {
             for (size_t w = 0; w < words; w++) next[w] |= graph[x * words + w];
             visits++;
         }
         for (size_t w = 0; w < words; w++) any |= fresh[w] = next[w] & ~seen[w];
     } while (any);
-    return c->work += visits * words / 16, true;
+    return c->work += visits * words / 96, true;
 }
 
 INLINE bool can_join(attempt a, const uint64_t *common, size_t u, size_t v, size_t words) {

@@ -28,6 +28,15 @@ INLINE size_t size_of(const uint64_t *set, size_t words) {
 
 INLINE size_t pair_number(size_t low, size_t high) { return high * (high - 1) / 2 + low; }
 
+INLINE void unpack(const uint8_t *packed, size_t n, size_t words, uint64_t *graph) {
+    for (size_t i = 0; i < n * words; i++) graph[i] = 0;
+    for (size_t v = 0, pair = 0; v < n; v++)
+        for (size_t u = 0; u < v; u++, pair++) {
+            uint64_t joined = packed[pair / 8] >> pair % 8 & 1;
+            graph[v * words + u / 64] |= joined << u % 64, graph[u * words + v / 64] |= joined << v % 64;
+        }
+}
+
 /* Whether every two members are joined. */
 INLINE bool is_complete(const uint64_t *graph, const uint64_t *set, size_t words) {
     FOR_MEMBERS(v, set, words) {

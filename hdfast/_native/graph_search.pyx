@@ -40,11 +40,18 @@ cdef extern from "graphs/graphs.h" nogil:
         double log_likelihood
         int64_t edges
 
+    ctypedef struct hd_landmarks:
+        size_t count
+        const uint8_t *packed
+        const double *log_likelihoods
+        const double *cumulative_weights
+
     ctypedef struct hd_chain:
         hd_graph_prior prior
         hd_scores *scores
         hd_graph *levels
         hd_graph best
+        hd_landmarks landmarks
         const double *powers
         size_t n_levels
         uint64_t random, sweeps, steps, work
@@ -168,7 +175,7 @@ cdef class Chain:
 
     cdef hd_chain chain
     cdef hd_watch alarm
-    cdef tuple owners
+    cdef tuple owners, landmarks
     cdef readonly object best
 
     def __cinit__(self, prior, Scores scores, start, edges, powers, seed):
@@ -211,6 +218,16 @@ cdef class Chain:
             memcpy(copy.neighbours, graph.neighbours, size)
             copy.log_likelihood, copy.edges = graph.log_likelihood, graph.edges
 
+    def set_landmarks(self, packed, log_likelihoods, cumulative_weights):
+        n, count = self.chain.prior.n_variables, len(packed)
+        self.chain.landmarks = hd_landmarks(
+            count,
+            <uint8_t *> data_of(packed, cnp.NPY_UINT8, count * ((n * (n - 1) // 2 + 7) // 8)),
+            <double *> data_of(log_likelihoods, cnp.NPY_DOUBLE, count),
+            <double *> data_of(cumulative_weights, cnp.NPY_DOUBLE, count),
+        )
+        self.landmarks = packed, log_likelihoods, cumulative_weights
+
     def walk(self, double power, uint64_t steps, uint64_t work, Watch watch):
         """On level 0."""
         cdef hd_status status
@@ -219,14 +236,14 @@ cdef class Chain:
             status = hd_chain_walk(&self.chain, 0, power, steps, work)
         check(status)
 
-    def sweep(self, sweeps, steps_each, thin, Watch watch):
+    def sweep(self, kept, steps_each, thin, Watch watch):
         """How often each edge was there; and the packed graphs, log likelihoods and edges kept."""
         n = self.chain.prior.n_variables
-        pairs, kept = n * (n - 1) // 2, sweeps // thin
+        pairs = n * (n - 1) // 2
         counts, packed = np.zeros(pairs, np.uint32), np.zeros((kept, (pairs + 7) // 8), np.uint8)
         log_likelihoods, edges = np.empty(kept), np.empty(kept, np.int64)
         cdef hd_record record = hd_record(
-            sweeps,
+            kept * thin,
             steps_each,
             thin,
             packed.shape[1],

@@ -10,7 +10,7 @@ from hdfast.data.counts import Observations, count
 from hdfast.data.layout import Layout
 from hdfast.data.states import States
 from hdfast.graphs.names import Variables
-from hdfast.inference.graph_prior import members_of
+from hdfast.inference.graph_prior import distinct_bytes, members_of
 from hdfast.laws.parameters import Parameters
 
 BLOCK_VALUES = 1 << 22
@@ -28,11 +28,9 @@ class GraphAverage:
         parents, families = moral_parents(graphs, n), list[tuple[Variables, int]]()
         uses = np.empty((len(graphs), n), np.int64)
         for i, variable in enumerate(names):
-            sets = np.ascontiguousarray(parents[:, i])
-            keys = sets if sets.shape[1] == 1 else sets.view(f"V{8 * sets.shape[1]}")
-            _, first, uses[:, i] = np.unique(keys[:, 0], return_index=True, return_inverse=True)
+            first, uses[:, i], _ = distinct_bytes(parents[:, i])
             uses[:, i] += len(families)
-            for mask in members_of(sets[first], n):
+            for mask in members_of(parents[first, i], n):
                 given = tuple(names[u] for u in np.flatnonzero(mask))
                 families.append(((*given, variable), len(given)))
         layout = Layout(states, families)

@@ -11,7 +11,7 @@ from hdfast._native.kernels import Watch
 from hdfast.data.counts import Observations, stacked
 from hdfast.data.states import States
 from hdfast.graphs.dag import Dag
-from hdfast.inference.graph_prior import GraphPrior, bit_sets, members_of
+from hdfast.inference.graph_prior import GraphPrior, bit_sets, distinct_bytes, members_of
 from hdfast.inference.graph_sample import CACHE_BYTES, scores_of
 from hdfast.inference.imputation import Imputer, IncompleteData
 from hdfast.laws.dag_dirichlet import DagDirichlet
@@ -22,6 +22,7 @@ from hdfast.networks.structure import Structure
 HOTTEST_ROWS = 60
 MOST_LEVELS = 24
 COOLING_STAGES = 96
+LANDMARKS = 1_024
 # Imputing empties the cache, so a small one is quicker.
 IMPUTING_CACHE_BYTES = 1 << 19
 # In steps: what Python does in one round of imputing, for each variable; and imputing one hole.
@@ -53,6 +54,7 @@ class TemperedChain:
         levels = 1 + min(math.ceil(-math.log(hottest) * math.sqrt(n) / 3), MOST_LEVELS - 1)
         self.powers, self.steps_each = np.geomspace(1, hottest, levels), 3 * n
         self.scores = scores_of(prior.states, rows, ess, CACHE_BYTES)
+        self.edge_log_odds, self.known = prior.edge_log_odds, list[AnyArray]()
         self.kernel = Chain(
             prior, self.scores, bit_sets(start), start.sum() // 2, self.powers, seed
         )
@@ -67,8 +69,20 @@ class TemperedChain:
         self.kernel.walk(self.powers[-1] ** heat, steps, work, watch)
         self.kernel.copy_level(0, round(heat * (len(self.powers) - 1)))
 
+    def learn_from(self, batches: list[Records]) -> None:
+        """The best graphs of this chain's own past become its landmarks."""
+        self.known = known = [
+            np.concatenate([*self.known[i : i + 1], *(getattr(batch, name) for batch in batches)])
+            for i, name in enumerate(("graphs", "log_likelihoods", "edges"))
+        ]
+        first = distinct_bytes(known[0])[0]
+        logs = known[1][first] + self.edge_log_odds * known[2][first]
+        best = np.sort(np.argsort(-logs, kind="stable")[:LANDMARKS])
+        known[:] = [values[first[best]] for values in known]
+        self.kernel.set_landmarks(known[0], known[1], np.exp(logs[best] - logs.max()).cumsum())
+
     def run(self, kept: int, thin: int, watch: Watch) -> Records:
-        counts, graphs, logs, edges = self.kernel.sweep(kept * thin, self.steps_each, thin, watch)
+        counts, graphs, logs, edges = self.kernel.sweep(kept, self.steps_each, thin, watch)
         return Records(counts / (kept * thin), graphs, logs, edges, np.zeros((kept, 0), np.uint8))
 
 
@@ -107,13 +121,14 @@ class ImputingChain:
         self.kernel.walk(self.hottest ** (1 - stage / (COOLING_STAGES - 1)), steps, work, watch)
         self._impute(self.kernel.sweep(1, 0, 1, watch)[1][0], watch)
 
+    def learn_from(self, batches: list[Records]) -> None:
+        """Scores change with each completion, so there is nothing to keep."""
+
     def run(self, kept: int, thin: int, watch: Watch) -> Records:
         totals, records = np.zeros(()), []
         for done in range(1, kept * thin + 1):
             watch.check()
-            counts, graphs, _, edges = self.kernel.sweep(
-                self.LOOKS, self.steps_each, self.LOOKS, watch
-            )
+            counts, graphs, _, edges = self.kernel.sweep(1, self.steps_each, self.LOOKS, watch)
             totals = totals + counts
             self._impute(graphs[0], watch)
             if done % thin == 0:

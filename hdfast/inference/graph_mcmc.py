@@ -11,7 +11,7 @@ from hdfast._native.kernels import Watch
 from hdfast._native.progress import Progress
 from hdfast.inference.diagnostics import BATCHES, Diagnostics, Figures, figures_of
 from hdfast.inference.graph_chains import COOLING_STAGES, ImputingChain, Records, TemperedChain
-from hdfast.inference.graph_prior import GraphPrior, members_of
+from hdfast.inference.graph_prior import GraphPrior, distinct_bytes, members_of
 from hdfast.inference.graph_sample import GraphSample
 from hdfast.inference.imputation import evenly_spaced
 
@@ -111,6 +111,8 @@ class Sampling:
                     growth = affordable
                 sweeps = min(math.floor(sweeps * growth), 2**31)
                 earlier_rounds += 1
+                for chain, batches in zip(self.chains, last.batches, strict=True):
+                    chain.learn_from(batches)
         steps = sum(chain.kernel.steps for chain in self.chains)
         return last, Diagnostics("mcmc", converged, *last.figures, len(self.chains), steps)
 
@@ -124,11 +126,7 @@ class Sampling:
 def sample_of(last: Round, diagnostics: Diagnostics, first_score: float | None) -> GraphSample:
     """`first_score` is the log marginal likelihood of the graph that the chains began with."""
     packed = np.concatenate(last.of("graphs"))
-    if packed.shape[1] <= 8:  # Words sort many times faster than rows.
-        keys = np.pad(packed, [(0, 0), (0, 8 - packed.shape[1])]).view(np.uint64)
-    else:
-        keys = packed.view(f"V{packed.shape[1]}")
-    _, first, which, visits = np.unique(keys[:, 0], True, True, True)
+    first, which, visits = distinct_bytes(packed)
     fills = np.concatenate(last.of("fills"))
     few = len(first) <= AVERAGED_DRAWS and not fills.size
     draws = evenly_spaced(len(packed), 0 if few else min(AVERAGED_DRAWS, len(packed)))

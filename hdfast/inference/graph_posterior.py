@@ -163,7 +163,7 @@ class GraphPosterior(Mixture):
         self, codes: list[AnyArray], workers: int | None, max_bytes: float | None
     ) -> Floats:
         self._before_use()
-        find_holes(self._states, codes)
+        find_holes(self._states, codes)  # Refuses a code that is neither a state nor a hole.
         rows, which = distinct_rows(self._states, Observations(codes, None), workers)
         one_by_one = find_holes(self._states, rows.codes)[0] | bool(self._data.n_holes)
         logs = np.empty(len(one_by_one))

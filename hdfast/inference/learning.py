@@ -1,5 +1,6 @@
 """Finding the posterior over chordal graphs."""
 
+import math
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any
@@ -28,7 +29,9 @@ from hdfast.laws.parameters import check_ess
 EXACT_BY_DEFAULT = 7
 # The default budget grows with the number of variables, between these sizes.
 STEPS_PER_VARIABLE, BUDGETED_VARIABLES = 9_000_000, (16, 80)
-TOLERANCE, TOLERANCE_WITH_HOLES = 0.002, 0.01
+TOLERANCE = 0.0025
+# Imputed values hold a graph in place, so those chains are far slower. For few and many variables:
+TOLERANCES_WITH_HOLES = 0.005, 0.02
 # Rows without weights are counted several times faster, which merging them must make up for.
 MERGED_SHARE = 0.25
 POOLED_COMPLETIONS = 8
@@ -71,11 +74,11 @@ def graph_posterior(
     max_clique_size : int, optional
         In variables: 2 gives forests.
     tolerance : float, optional
-        Chains run until each edge probability has this standard error: by default 0.002, or 0.01
-        with missing values.
+        Chains run until each edge probability has this standard error. By default 0.0025; with
+        missing values 0.005, or 0.02 beyond 7 variables.
     max_steps : int, optional
         The budget of all chains together, with counting charged as steps. By default 9 million for
-        each variable, as if there were at least 16 and at most 80.
+        each variable, as if there were at least 16 and at most 80; with missing values, as for 80.
     chains : int
 
     Examples
@@ -99,11 +102,13 @@ def graph_posterior(
         raise ValueError(
             f"the data has {n:,} variables, and at most {MOST_VARIABLES:,} can be searched"
         )
-    if max_steps is None:
-        max_steps = STEPS_PER_VARIABLE * int(np.clip(n, *BUDGETED_VARIABLES))
-    budget = min(whole_number(max_steps, "max_steps", 1), 2**62)
     prior = GraphPrior(declared, edge_probability, required, forbidden, max_clique_size)
     rows = IncompleteData(declared, gathered(table, declared, workers), max_bytes)
+    if max_steps is None:
+        max_steps = STEPS_PER_VARIABLE * int(
+            np.clip(math.inf if rows.n_holes else n, *BUDGETED_VARIABLES)
+        )
+    budget = min(whole_number(max_steps, "max_steps", 1), 2**62)
     if method == "exact":
         _require_enumerable(n, rows.n_holes, max_bytes)
     complete = _merged(declared, rows.complete, workers)
@@ -181,7 +186,7 @@ def _with_imputing(
 ) -> GraphSample:
     start = prior.first_graph()
     chains = [ImputingChain(prior, data, complete, ess, start, seed, max_bytes) for seed in seeds]
-    tolerance = tolerance or TOLERANCE_WITH_HOLES
+    tolerance = tolerance or TOLERANCES_WITH_HOLES[len(prior.states) > EXACT_BY_DEFAULT]
     sample = sample_of(
         *Sampling(prior, chains, budget, tolerance, workers, data.n_holes).run(), None
     )
