@@ -16,7 +16,8 @@ GCC_FLAGS = ["-fschedule-insns", "-fsched-pressure"]
 TARGETS = [f"csrc/target_{name}.c" for name in ("avx512", "avx2", "baseline")]
 C_SOURCES = {
     "kernels": ["csrc/dispatch.c", "csrc/embedding.c", "csrc/sampler.c", *TARGETS],
-    "graph_search": [f"csrc/graphs/{name}.c" for name in ("chain", "enumerate", "scores")],
+    "texts": ["csrc/texts.c"],
+    "graph_search": [f"csrc/graphs/{name}.c" for name in ("chain", "climb", "enumerate", "scores")],
 }
 
 

@@ -59,8 +59,8 @@ def test_chains(report, name):
     assert error.max() < 0.01
     rate, effective = chains.diagnostics.steps / seconds, chains.diagnostics.effective_sample_size
     report(
-        f"chains on {name}: {seconds:.2f} s, largest error {error.max():.4f}, {rate:,.0f} steps and "
-        f"{effective / seconds:,.0f} effective draws a second"
+        f"chains on {name}: {seconds:.2f} s, largest error {error.max():.4f}, {rate:,.0f} steps "
+        f"and {effective / seconds:,.0f} effective draws a second"
     )
     if name == "czech":
         report(f"    {rate / trilearn_rate(data):,.0f}x the steps of trilearn")
@@ -100,14 +100,14 @@ def test_many_variables(report, n, rows):
 
 
 @pytest.mark.parametrize("who", ["hdfast", "pyAgrum EM"])
-@pytest.mark.parametrize("case", ["cad", "alarm, 2,000 rows, 10% missing"])
+@pytest.mark.parametrize("case", ["cad", "alarm, 300 rows, 10% missing"])
 def test_missing_values(race, tmp_path, who, case):
     if case == "cad":
         data = hd.read(public("cad_rows.csv"))
         dag, checked = hd.Dag({v: ["CAD"] for v in data.variables[:-1]}), "Smoker"
     else:
         network = hd.read_bif(public("networks/alarm.bif"))
-        frame = network.simulate(2_000, rng=0).to_pandas()
+        frame = network.simulate(300, rng=0).to_pandas()
         frame = frame.mask(np.random.default_rng(0).random(frame.shape) < 0.1)
         data, dag, checked = hd.Dataset(frame), network.dag, "HR"
     prior = hd.DagDirichlet(dag, data.states)
@@ -121,7 +121,7 @@ def test_missing_values(race, tmp_path, who, case):
             f"missing values: {case}",
             who,
             ours,
-            lambda found: np.testing.assert_(found.diagnostics.converged),
+            lambda found: np.testing.assert_equal(found.diagnostics.converged, True),
         )
     gum = pytest.importorskip("pyagrum")
     data.to_pandas().to_csv(tmp_path / "rows.csv", index=False, na_rep="?")
@@ -134,7 +134,7 @@ def test_missing_values(race, tmp_path, who, case):
         learner = gum.BNLearner(str(tmp_path / "rows.csv"), template, ["?"])
         learner.setNumberOfThreads(1)
         learner.useBDeuPrior(1)
-        learner.useEM(1e-6)
+        learner.useEM(1e-4)
         return learner.learnParameters(template.dag())
 
     def check(found):

@@ -215,10 +215,15 @@ static bool eliminate_holes(row_problem *p) {
     }
     for (size_t i = 0; i < p->n_open; i++)
         if (!eliminate_hole(p, p->open[i])) return false;
-    for (size_t v = 0; p->holes->log_totals && v < m->tables.n_columns; v++)
-        if (!p->variables[v].barren && !p->variables[v].table_used)
-            p->log_total += *table_cell(p, (int64_t)v, NULL);
     return true;
+}
+
+/* What the tables without an open hole add to the log total. */
+static double log_of_untouched(const row_problem *p) {
+    double sum = 0;
+    for (size_t v = 0; v < p->model->tables.n_columns; v++)
+        if (!p->variables[v].barren && !p->variables[v].table_used) sum += *table_cell(p, (int64_t)v, NULL);
+    return sum;
 }
 
 static hd_status solve_row(row_problem *p) {
@@ -266,6 +271,7 @@ static hd_status solve_holes(const hd_model *model, const hd_row_job *job, const
             bool changed = row == job->first_row;
             size_t place = network * job->n_rows + (*failed_row = row);
             if ((status = read_row(&p, row, &changed)) || (changed && (status = solve_row(&p)))) break;
+            if (changed) p.log_total += log_of_untouched(&p);
             holes->log_totals[place] = p.log_total;
             if (holes->class_logs)
                 write_class_logs(&p, holes->class_logs + place * states_of(&p, holes->target));

@@ -1,12 +1,17 @@
 /* Gibbs sweeps over the missing entries of some rows, with the tables integrated out.
 
    Given all other rows, a row follows the posterior mean network, and its holes are drawn jointly
-   from that. Tables that touch no hole of a row are the same with or without it. */
+   from that. Tables that touch no hole of a row are the same with or without it.
+
+   Under a weak prior, rows that are alike hold each other in place. So each sweep also takes a block
+   of them out and draws them back one by one, as a Metropolis-Hastings proposal. Its weight is the
+   product of each row's probability of its observed entries, given those before it. */
 
 typedef struct {
     row_problem problem;
     const hd_imputation *job;
     double *logs, *scratch;
+    size_t row; /* The one that the problem holds. */
 } imputer;
 
 /* Sets the logs of the means of one Dirichlet row. */
@@ -32,11 +37,13 @@ INLINE void count_in_table(imputer *m, int64_t v, double amount) {
     refresh_row(m, cell - p->variables[v].code, states_of(p, v));
 }
 
-/* Adds the row, as its codes stand, to each table that touches one of its holes. */
-static void count_row(imputer *m, double amount) {
+/* Adds the row, as its codes stand, to every table or to each that touches one of its holes. */
+static void count_row(imputer *m, double amount, bool everywhere) {
     row_problem *p = &m->problem;
     const hd_model *model = p->model;
     p->marks++;
+    for (size_t v = 0; everywhere && v < model->tables.n_columns; v++)
+        count_in_table(m, (int64_t)v, amount);
     for (const int64_t *v = p->missing; v < p->missing + p->n_missing; v++) {
         count_in_table(m, *v, amount);
         for (int64_t k = model->child_starts[*v]; k < model->child_starts[*v + 1]; k++)
@@ -80,23 +87,77 @@ static void draw_holes(imputer *m, const random_stream *stream) {
     }
 }
 
-static hd_status impute_row(imputer *m, const random_stream *stream, size_t row) {
+/* Reads a row with its holes as they are filled. */
+static hd_status recall_row(imputer *m, size_t row) {
     row_problem *p = &m->problem;
     bool changed = false;
-    hd_status status = read_row(p, row, &changed);
-    if (status) return status;
-    for (const int64_t *v = p->missing; v < p->missing + p->n_missing; v++)
+    hd_status status = read_row(p, m->row = row, &changed);
+    for (const int64_t *v = p->missing; !status && v < p->missing + p->n_missing; v++)
         p->variables[*v].code = code_at(m->job->filled[*v], row);
-    count_row(m, -1);
-    if ((status = solve_row(p))) return status;
-    draw_holes(m, stream);
-    count_row(m, 1);
+    size_t work = 64 * p->n_missing + 8 * p->model->tables.n_columns;
+    return status ? status : must_stop(p->watch, work) ? HD_STOPPED : HD_OK;
+}
+
+static void store_holes(const imputer *m) {
+    const row_problem *p = &m->problem;
     for (const int64_t *v = p->missing; v < p->missing + p->n_missing; v++) {
         hd_column out = m->job->filled[*v];
-        if (out.bytes == 1) ((uint8_t *)(uintptr_t)out.codes)[row] = (uint8_t)p->variables[*v].code;
-        else ((uint16_t *)(uintptr_t)out.codes)[row] = (uint16_t)p->variables[*v].code;
+        uint32_t code = p->variables[*v].code;
+        if (out.bytes == 1) ((uint8_t *)(uintptr_t)out.codes)[m->row] = (uint8_t)code;
+        else ((uint16_t *)(uintptr_t)out.codes)[m->row] = (uint16_t)code;
     }
-    return must_stop(p->watch, 64 * p->n_missing + p->model->tables.n_columns) ? HD_STOPPED : HD_OK;
+}
+
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        hd_status failure = (call);                                                                \
+        if (failure) return failure;                                                               \
+    } while (0)
+
+static hd_status redraw_rows(imputer *m, random_stream *stream, size_t sweep, size_t n_rows) {
+    for (size_t row = 0; row < n_rows; row++) {
+        TRY(recall_row(m, row));
+        count_row(m, -1, false);
+        TRY(solve_row(&m->problem));
+        seek(stream, sweep, ROWS_OF_A_NETWORK, row);
+        draw_holes(m, stream), count_row(m, 1, false), store_holes(m);
+    }
+    return HD_OK;
+}
+
+/* A block of 4 << k rows has probability 2^-(k + 1), so all lengths get the same share of the work. */
+static hd_status redraw_block(imputer *m, random_stream *stream, size_t sweep, size_t n_rows) {
+    row_problem *p = &m->problem;
+    seek(stream, sweep, ROWS_OF_A_NETWORK, 2 * n_rows);
+    random_bits bits = philox(stream, splat_bits(0), splat_bits(FOR_ROWS(0, ROW_HOLES)));
+    size_t length = smaller((size_t)4 << __builtin_ctzll(bits.first[0] | 1 << 24), n_rows);
+    const int64_t *rows = m->job->alike + (bits.first[0] >> 25) % (n_rows - length + 1);
+    size_t n_holes = 0;
+    double gain = -log(uniform(bits.second)[0]);
+    for (size_t i = length; i--;) {
+        TRY(recall_row(m, (size_t)rows[i]));
+        count_row(m, -1, true);
+        TRY(solve_row(p));
+        gain -= p->log_total + log_of_untouched(p), n_holes += p->n_missing;
+    }
+    uint16_t *before = malloc(n_holes * sizeof *before), *next = before;
+    hd_status status = before ? HD_OK : HD_NO_MEMORY;
+    for (size_t i = 0; !status && i < length && !(status = recall_row(m, (size_t)rows[i])); i++) {
+        for (size_t k = 0; k < p->n_missing; k++) *next++ = (uint16_t)p->variables[p->missing[k]].code;
+        if ((status = solve_row(p))) break;
+        gain += p->log_total + log_of_untouched(p);
+        seek(stream, sweep, ROWS_OF_A_NETWORK, n_rows + i);
+        draw_holes(m, stream), count_row(m, 1, true), store_holes(m);
+    }
+    next = before;
+    for (size_t i = 0; !status && !(gain > 0) && i < length; i++) {
+        if ((status = recall_row(m, (size_t)rows[i]))) break;
+        count_row(m, -1, false);
+        for (size_t k = 0; k < p->n_missing; k++) p->variables[p->missing[k]].code = *next++;
+        count_row(m, 1, false), store_holes(m);
+    }
+    free(before);
+    return status;
 }
 
 static hd_status impute(const hd_model *model, const hd_row_job *rows, const hd_hole_job *holes,
@@ -115,11 +176,11 @@ static hd_status impute(const hd_model *model, const hd_row_job *rows, const hd_
     }
     random_stream stream;
     set_key(&stream, rows->key);
-    for (size_t sweep = rows->first_network; !status && sweep < rows->end_network; sweep++)
-        for (size_t row = 0; !status && row < rows->n_rows; row++) {
-            seek(&stream, sweep, ROWS_OF_A_NETWORK, *failed_row = row);
-            status = impute_row(&m, &stream, row);
-        }
+    for (size_t sweep = rows->first_network; !status && sweep < rows->end_network; sweep++) {
+        status = redraw_rows(&m, &stream, sweep, rows->n_rows);
+        if (!status && rows->n_rows > 1) status = redraw_block(&m, &stream, sweep, rows->n_rows);
+    }
+    *failed_row = m.row;
     close_problem(&m.problem), free(m.logs), free(m.scratch);
     return status;
 }

@@ -146,6 +146,7 @@ typedef struct {
     const hd_column *filled; /* The model's columns, with a state in each hole. */
     const double *alpha;     /* Without these rows. */
     double *counts;          /* Of the filled rows. */
+    const int64_t *alike;    /* The rows, in an order that puts equal ones together. */
 } hd_imputation;
 
 /* ---- One table of kernels for each instruction set ---- */

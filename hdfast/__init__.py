@@ -1,5 +1,8 @@
 """Exact Bayesian inference for discrete graphical models under the hyper-Dirichlet prior."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from hdfast import reference
 from hdfast._native.draws import random_key
 from hdfast._native.embedding import get_include
@@ -14,13 +17,6 @@ from hdfast.graphs.chordal import ChordalGraph
 from hdfast.graphs.cycles import NotChordalError
 from hdfast.graphs.dag import Dag
 from hdfast.graphs.family import DagFamily
-from hdfast.inference.diagnostics import ConvergenceWarning, Diagnostics
-from hdfast.inference.graph_posterior import GraphPosterior
-from hdfast.inference.independence import check_independence
-from hdfast.inference.learning import graph_posterior
-from hdfast.inference.missing_data import MissingDataPosterior, missing_data_posterior
-from hdfast.io.bif import read_bif
-from hdfast.io.files import read
 from hdfast.laws.dag_dirichlet import DagDirichlet
 from hdfast.laws.dirichlet import Dirichlet
 from hdfast.laws.hyper_dirichlet import HyperDirichlet
@@ -30,7 +26,37 @@ from hdfast.networks.network import Network
 from hdfast.networks.result import QueryResult
 from hdfast.networks.summary import Summary, summary
 
+if TYPE_CHECKING:
+    from hdfast import dask as dask
+    from hdfast import plot as plot
+    from hdfast.inference.diagnostics import ConvergenceWarning, Diagnostics
+    from hdfast.inference.graph_posterior import GraphPosterior
+    from hdfast.inference.independence import check_independence
+    from hdfast.inference.learning import graph_posterior
+    from hdfast.inference.missing_data import MissingDataPosterior, missing_data_posterior
+    from hdfast.io.bif import read_bif
+    from hdfast.io.files import read, scan
+    from hdfast.io.peers import from_pgmpy, from_pyagrum
+    from hdfast.io.saving import load
+
 __version__ = "0.1.0"
+
+# These are imported when first used, which keeps `import hdfast` quick.
+_MODULE_OF = {
+    "ConvergenceWarning": "inference.diagnostics",
+    "Diagnostics": "inference.diagnostics",
+    "GraphPosterior": "inference.graph_posterior",
+    "MissingDataPosterior": "inference.missing_data",
+    "check_independence": "inference.independence",
+    "from_pgmpy": "io.peers",
+    "from_pyagrum": "io.peers",
+    "graph_posterior": "inference.learning",
+    "load": "io.saving",
+    "missing_data_posterior": "inference.missing_data",
+    "read": "io.files",
+    "read_bif": "io.bif",
+    "scan": "io.files",
+}
 
 __all__ = [
     "ChordalGraph",
@@ -54,14 +80,31 @@ __all__ = [
     "Summary",
     "TooLargeError",
     "check_independence",
+    "from_pgmpy",
+    "from_pyagrum",
     "get_include",
     "graph_posterior",
     "instruction_set",
     "is_markov",
+    "load",
     "missing_data_posterior",
     "random_key",
     "read",
     "read_bif",
     "reference",
+    "scan",
     "summary",
 ]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name in ("dask", "plot"):
+            return import_module(f"hdfast.{name}")
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module 'hdfast' has no attribute {name!r}")
+        globals()[name] = getattr(import_module(f"hdfast.{_MODULE_OF[name]}"), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -1,3 +1,3 @@
-from hdfast.cli import main
+from hdfast.cli import run
 
-raise SystemExit(main())
+run()

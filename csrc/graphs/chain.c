@@ -1,15 +1,10 @@
-/* Metropolis-Hastings on chordal graphs, with parallel tempering, and a climb to the best nearby. */
+/* Metropolis-Hastings on chordal graphs, with parallel tempering. */
 #include <math.h>
 
-#include "../watch.h"
 #include "moves.h"
 
 /* Steps between looks at the limits. */
 #define STRETCH 64
-/* A step is about this many of a watch's operations. */
-#define STEP_OPERATIONS 32
-/* A climb takes only gains beyond rounding, so that it ends. */
-#define LEAST_GAIN 1e-7
 
 /* Even to within n / 2^32. */
 INLINE size_t below(uint64_t bits, size_t n) { return (size_t)((bits & UINT32_MAX) * n >> 32); }
@@ -49,12 +44,34 @@ INLINE void take_steps(hd_chain *c, hd_graph *g, double power, uint64_t steps, s
     }
 }
 
-/* Books some steps, and the counting that they took. */
-static hd_status account(hd_chain *c, uint64_t steps) {
-    uint64_t work = steps * (c->prior.words > 1 ? 3 : 1) + c->scores->work;
-    c->steps += steps, c->work += work, c->scores->work = 0;
-    if (c->scores->status) return c->scores->status;
-    return must_stop(c->watch, STEP_OPERATIONS * work * c->prior.words) ? HD_STOPPED : HD_OK;
+static void weigh(hd_chain *c, hd_graph *g, uint64_t *parents) {
+    size_t order[64 * HD_MOST_WORDS], n = c->prior.n_variables, words = c->prior.words;
+    g->edges = (int64_t)size_of(g->neighbours, n * words) / 2, g->log_likelihood = 0;
+    search(g->neighbours, n, words, parents, order);
+    for (size_t v = 0; v < n; v++, parents += words) {
+        double of_parents = score_of(c->scores, parents, words);
+        flip(parents, v);
+        g->log_likelihood += score_of(c->scores, parents, words) - of_parents;
+    }
+    c->work += n * (n + 32) / 32;
+}
+
+hd_status hd_chain_weigh(hd_chain *c, uint64_t *scratch) {
+    size_t n = c->prior.n_variables, words = c->prior.words, bytes = (pair_number(0, n) + 7) / 8;
+    hd_landmarks *l = &c->landmarks;
+    hd_graph landmark = {scratch + n * words, 0, 0};
+    double top = -INFINITY, total = 0;
+    weigh(c, &c->best, scratch);
+    for (size_t i = 0; i < c->n_levels; i++) weigh(c, &c->levels[i], scratch);
+    for (size_t i = 0; i < l->count; i++) {
+        unpack(l->packed + i * bytes, n, words, landmark.neighbours);
+        weigh(c, &landmark, scratch);
+        l->log_likelihoods[i] = landmark.log_likelihood;
+        top = fmax(top, l->cumulative_weights[i] = log_posterior(c, &landmark));
+    }
+    for (size_t i = 0; i < l->count; i++)
+        l->cumulative_weights[i] = total += exp(l->cumulative_weights[i] - top);
+    return account(c, 0);
 }
 
 hd_status hd_chain_walk(hd_chain *c, size_t level, double power, uint64_t steps, uint64_t work) {
@@ -119,30 +136,4 @@ hd_status hd_chain_sweep(hd_chain *c, const hd_record *r) {
         if (is_landmark(&c->landmarks, packed, r->packed_bytes)) jump(c, r->packed_bytes);
     }
     return HD_OK;
-}
-
-/* Tries every move that starts from the pair. */
-static bool improve(attempt a, size_t u, size_t v, uint64_t *steps) {
-    size_t words = a.chain->prior.words, n = a.chain->prior.n_variables;
-    ++*steps;
-    if (u < v && try_toggle(a, u, v, words)) return true;
-    if (!has(a.graph->neighbours + u * words, v)) return false;
-    *steps += n;
-    for (size_t to = 0; to < n; to++)
-        if (to != u && try_rewire(a, u, v, to, words)) return true;
-    return try_pivot(a, u, v, words);
-}
-
-hd_status hd_chain_polish(hd_chain *c, uint64_t work) {
-    size_t n = c->prior.n_variables;
-    uint64_t work_before = c->work;
-    attempt a = {c, &c->best, 1, LEAST_GAIN + 1e-14 * fabs(c->scores->of_total), true};
-    hd_status status = HD_OK;
-    for (size_t i = 0, idle = 0; !status && idle < n * n && c->work - work_before < work; i++) {
-        size_t u = i / n % n, v = i % n;
-        uint64_t steps = 0;
-        idle = u != v && improve(a, u, v, &steps) ? 0 : idle + 1;
-        status = account(c, steps);
-    }
-    return status;
 }

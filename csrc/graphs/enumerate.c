@@ -8,21 +8,6 @@
 
 #define SUBSETS (1 << (HD_MOST_ENUMERATED - 1))
 
-/* Maximum cardinality search. `order` lists the variables as they are visited. */
-INLINE void search(const uint64_t *graph, size_t n, size_t words, uint64_t *parents, size_t *order) {
-    uint64_t seen[HD_MOST_WORDS] = {0};
-    int votes[64 * HD_MOST_WORDS];
-    memset(votes, 0, n * sizeof *votes);
-    for (size_t step = 0; step < n; step++) {
-        size_t v = 0;
-        for (size_t u = 1; u < n; u++) v = votes[u] > votes[v] ? u : v;
-        FOR_MEMBERS(u, graph + v * words, words) votes[u]++;
-        for (size_t w = 0; w < words; w++) parents[v * words + w] = graph[v * words + w] & seen[w];
-        votes[v] = -(int)n, order[step] = v;
-        flip(seen, v);
-    }
-}
-
 void hd_moral_parents(const uint8_t *packed, size_t n, size_t words, uint64_t *parents) {
     size_t order[64 * HD_MOST_WORDS];
     unpack(packed, n, words, parents);

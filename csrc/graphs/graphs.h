@@ -45,7 +45,7 @@ void hd_moral_parents(const uint8_t *packed, size_t n_variables, size_t words, u
 
 typedef struct {
     uint64_t *neighbours;
-    double log_likelihood; /* Less that of the graph that the chain began with. */
+    double log_likelihood;
     int64_t edges;
 } hd_graph;
 
@@ -54,7 +54,7 @@ typedef struct {
 typedef struct {
     size_t count;
     const uint8_t *packed;
-    const double *log_likelihoods, *cumulative_weights;
+    double *log_likelihoods, *cumulative_weights;
 } hd_landmarks;
 
 /* Level i has the likelihood raised to powers[i], and powers[0] is 1. */
@@ -79,6 +79,9 @@ typedef struct {
     int64_t *edges;
 } hd_record;
 
+/* Scores all the chain's graphs and landmarks, as is needed at first and when any of those or the
+   data change. `scratch` has room for two graphs. */
+hd_status hd_chain_weigh(hd_chain *chain, uint64_t *scratch);
 /* Metropolis-Hastings steps on one level, until either limit. */
 hd_status hd_chain_walk(hd_chain *chain, size_t level, double power, uint64_t steps, uint64_t work);
 /* A sweep walks every level, offers neighbouring levels each other's graphs, and lets level 0 jump
@@ -86,5 +89,8 @@ hd_status hd_chain_walk(hd_chain *chain, size_t level, double power, uint64_t st
 hd_status hd_chain_sweep(hd_chain *chain, const hd_record *record);
 /* Makes moves that improve `best` until there is none, or the work is spent. */
 hd_status hd_chain_polish(hd_chain *chain, uint64_t work);
+/* Joins up each set of variables that improves `best` so, from sets of three upward, until the work
+   is spent. This finds interactions of which no part shows. */
+hd_status hd_chain_try_cliques(hd_chain *chain, uint64_t work);
 
 #endif

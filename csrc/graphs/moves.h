@@ -4,7 +4,13 @@
    separates them. Either way only the scores of S, S + u, S + v and S + u + v are involved. */
 #include <math.h>
 
+#include "../watch.h"
 #include "scores.h"
+
+/* A step is about this many of a watch's operations. */
+#define STEP_OPERATIONS 32
+/* A climb takes only gains beyond rounding, so that it ends. */
+#define LEAST_GAIN 1e-7
 
 typedef struct {
     hd_chain *chain;
@@ -136,4 +142,12 @@ INLINE bool try_pivot(attempt a, size_t u, size_t v, size_t words) {
     hd_scores *scores = a.chain->scores;
     if (!accepts(a, worth(scores, other, x, y, words) - worth(scores, common, u, v, words), 0)) return false;
     return toggle(graph, x, y, words), toggle(graph, u, v, words), true;
+}
+
+/* Books some steps, and the counting that they took. */
+static inline hd_status account(hd_chain *c, uint64_t steps) {
+    uint64_t work = steps * (c->prior.words > 1 ? 3 : 1) + c->scores->work;
+    c->steps += steps, c->work += work, c->scores->work = 0;
+    if (c->scores->status) return c->scores->status;
+    return must_stop(c->watch, STEP_OPERATIONS * work * c->prior.words) ? HD_STOPPED : HD_OK;
 }

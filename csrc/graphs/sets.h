@@ -2,6 +2,8 @@
 #ifndef HD_SETS_H
 #define HD_SETS_H
 
+#include <string.h>
+
 #include "graphs.h"
 
 #define INLINE static inline __attribute__((always_inline))
@@ -35,6 +37,22 @@ INLINE void unpack(const uint8_t *packed, size_t n, size_t words, uint64_t *grap
             uint64_t joined = packed[pair / 8] >> pair % 8 & 1;
             graph[v * words + u / 64] |= joined << u % 64, graph[u * words + v / 64] |= joined << v % 64;
         }
+}
+
+/* Maximum cardinality search. `order` lists the variables as they are visited. `parents` may be
+   `graph` itself. */
+INLINE void search(const uint64_t *graph, size_t n, size_t words, uint64_t *parents, size_t *order) {
+    uint64_t seen[HD_MOST_WORDS] = {0};
+    int votes[64 * HD_MOST_WORDS];
+    memset(votes, 0, n * sizeof *votes);
+    for (size_t step = 0; step < n; step++) {
+        size_t v = 0;
+        for (size_t u = 1; u < n; u++) v = votes[u] > votes[v] ? u : v;
+        FOR_MEMBERS(u, graph + v * words, words) votes[u]++;
+        for (size_t w = 0; w < words; w++) parents[v * words + w] = graph[v * words + w] & seen[w];
+        votes[v] = -(int)n, order[step] = v;
+        flip(seen, v);
+    }
 }
 
 /* Whether every two members are joined. */

@@ -14,3 +14,9 @@ def whole_number(value: Any, name: str, least: int) -> int:
     if number < least:
         raise ValueError(f"{name} is {number}, and must be at least {least}")
     return number
+
+
+def whole_amount(value: Any, name: str, least: int) -> int:
+    """As `whole_number`, but a whole float such as 1e8, or a data set's `total`, will do."""
+    is_whole = isinstance(value, float) and value.is_integer()
+    return whole_number(int(value) if is_whole else value, name, least)

@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from hdfast._native.arguments import whole_number
+from hdfast._native.pickling import rebuild
 from hdfast._native.threads import run_tasks, split
 
 cimport cython
@@ -129,7 +130,7 @@ cdef class Sampler:
         free_sampler(self.plan)
 
     def __reduce__(self):
-        return Sampler, (self.alpha, self.runs, self.selection)
+        return rebuild, (Sampler, self.alpha, self.runs, self.selection)
 
     def sample(self, size, rng, start, bint log, out, workers):
         """The draws and their key. Nothing is taken from `rng` if an argument is wrong."""

@@ -43,8 +43,8 @@ cdef extern from "graphs/graphs.h" nogil:
     ctypedef struct hd_landmarks:
         size_t count
         const uint8_t *packed
-        const double *log_likelihoods
-        const double *cumulative_weights
+        double *log_likelihoods
+        double *cumulative_weights
 
     ctypedef struct hd_chain:
         hd_graph_prior prior
@@ -76,6 +76,8 @@ cdef extern from "graphs/graphs.h" nogil:
     hd_status hd_chain_walk(hd_chain *, size_t, double, uint64_t, uint64_t)
     hd_status hd_chain_sweep(hd_chain *, const hd_record *)
     hd_status hd_chain_polish(hd_chain *, uint64_t)
+    hd_status hd_chain_try_cliques(hd_chain *, uint64_t)
+    hd_status hd_chain_weigh(hd_chain *, uint64_t *)
 
 
 cnp.import_array()
@@ -112,7 +114,7 @@ cdef class Scores:
     def forget(self):
         hd_scores_forget(self.scores)
 
-    def of(self, members):
+    def score(self, members):
         cdef const uint64_t *bits = <uint64_t *> data_of(
             members, cnp.NPY_UINT64, (self.n_variables + 63) // 64
         )
@@ -171,28 +173,28 @@ def moral_parents(packed, size_t n):
 
 @cython.final
 cdef class Chain:
-    """An hd_chain whose levels all begin at the graph `start`, which has `edges` edges."""
+    """An hd_chain whose levels all begin at the graph `start`. It must be weighed first."""
 
     cdef hd_chain chain
     cdef hd_watch alarm
     cdef tuple owners, landmarks
-    cdef readonly object best
+    cdef object graphs
 
-    def __cinit__(self, prior, Scores scores, start, edges, powers, seed):
+    def __cinit__(self, prior, Scores scores, start, powers, seed):
         cdef hd_chain *c = &self.chain
         c.prior, c.scores, c.n_levels, c.random = prior_of(prior), scores.scores, len(powers), seed
         if c.prior.n_variables != scores.n_variables or scores.n_variables < 2:
             raise ValueError("a chain needs scores for its two or more variables")
-        graphs = np.array([start] * (len(powers) + 1))
+        graphs = np.array([start] * (len(powers) + 3))  # With the best, and room to weigh.
         cdef size_t i, size = c.prior.n_variables * c.prior.words
         cdef uint64_t *sets = <uint64_t *> data_of(graphs, cnp.NPY_UINT64, len(graphs) * size)
         cdef bytearray levels = bytearray(c.n_levels * sizeof(hd_graph))
         c.levels, c.watch = <hd_graph *> <char *> levels, &self.alarm
         c.powers = <double *> data_of(powers, cnp.NPY_DOUBLE, 1)
         for i in range(c.n_levels):
-            c.levels[i] = hd_graph(sets + i * size, 0, edges)
-        c.best = hd_graph(sets + c.n_levels * size, 0, edges)
-        self.owners, self.best = (prior, scores, graphs, levels, powers), graphs[-1]
+            c.levels[i] = hd_graph(sets + i * size, 0, 0)
+        c.best = hd_graph(sets + c.n_levels * size, 0, 0)
+        self.owners, self.graphs = (prior, scores, levels, powers), graphs
 
     @property
     def steps(self):
@@ -204,29 +206,49 @@ cdef class Chain:
 
     @property
     def best_log_posterior(self):
-        """Up to a constant that all chains from one graph share."""
         cdef hd_graph best = self.chain.best
         return best.log_likelihood + best.edges * self.chain.prior.edge_log_odds
 
-    def copy_level(self, size_t source, size_t target):
-        if max(source, target) >= self.chain.n_levels:
-            raise IndexError(source, target)
-        cdef hd_graph *copy = self.chain.levels + target
-        cdef hd_graph graph = self.chain.levels[source]
-        if source != target:
-            size = 8 * self.chain.prior.n_variables * self.chain.prior.words
-            memcpy(copy.neighbours, graph.neighbours, size)
-            copy.log_likelihood, copy.edges = graph.log_likelihood, graph.edges
+    @property
+    def best(self):
+        return self.graphs[-3].copy()
 
-    def set_landmarks(self, packed, log_likelihoods, cumulative_weights):
-        n, count = self.chain.prior.n_variables, len(packed)
-        self.chain.landmarks = hd_landmarks(
-            count,
-            <uint8_t *> data_of(packed, cnp.NPY_UINT8, count * ((n * (n - 1) // 2 + 7) // 8)),
-            <double *> data_of(log_likelihoods, cnp.NPY_DOUBLE, count),
-            <double *> data_of(cumulative_weights, cnp.NPY_DOUBLE, count),
-        )
-        self.landmarks = packed, log_likelihoods, cumulative_weights
+    @property
+    def current(self):
+        """The graph of level 0."""
+        cdef uint64_t *first = <uint64_t *> data_of(self.graphs, cnp.NPY_UINT64, 0)
+        return self.graphs[(self.chain.levels.neighbours - first) // self.graphs[0].size].copy()
+
+    cdef void copy(self, hd_graph source, hd_graph *target) noexcept:
+        if source.neighbours != target.neighbours:
+            size = 8 * self.chain.prior.n_variables * self.chain.prior.words
+            memcpy(target.neighbours, source.neighbours, size)
+            target.log_likelihood, target.edges = source.log_likelihood, source.edges
+
+    def copy_current_to(self, size_t level):
+        if level >= self.chain.n_levels:
+            raise IndexError(level)
+        self.copy(self.chain.levels[0], self.chain.levels + level)
+
+    def go_to_best(self):
+        self.copy(self.chain.best, self.chain.levels)
+
+    def set_landmarks(self, packed):
+        """The chain must then be weighed."""
+        cdef size_t n = self.chain.prior.n_variables, count = len(packed)
+        numbers = np.empty(2 * count)
+        cdef double *logs = <double *> data_of(numbers, cnp.NPY_DOUBLE, 0)
+        bits = <uint8_t *> data_of(packed, cnp.NPY_UINT8, count * ((n * (n - 1) // 2 + 7) // 8))
+        self.chain.landmarks = hd_landmarks(count, bits, logs, logs + count)
+        self.landmarks = packed, numbers
+
+    def weigh(self, Watch watch):
+        cdef uint64_t *scratch = <uint64_t *> data_of(self.graphs[-2:], cnp.NPY_UINT64, 0)
+        cdef hd_status status
+        self.alarm = watch.alarm()
+        with nogil:
+            status = hd_chain_weigh(&self.chain, scratch)
+        check(status)
 
     def walk(self, double power, uint64_t steps, uint64_t work, Watch watch):
         """On level 0."""
@@ -259,9 +281,12 @@ cdef class Chain:
         check(status)
         return counts, packed, log_likelihoods, edges
 
-    def polish(self, uint64_t work, Watch watch):
+    def polish(self, uint64_t work, uint64_t work_on_cliques, Watch watch):
         cdef hd_status status
         self.alarm = watch.alarm()
         with nogil:
             status = hd_chain_polish(&self.chain, work)
+            if work_on_cliques:
+                status = status or hd_chain_try_cliques(&self.chain, work_on_cliques)
+                status = status or hd_chain_polish(&self.chain, work)
         check(status)

@@ -85,6 +85,7 @@ cdef extern from "interface.h" nogil:
         const hd_column *filled
         const double *alpha
         double *counts
+        const int64_t *alike
 
     ctypedef struct hd_program:
         const int64_t *steps

@@ -39,6 +39,7 @@ class RowWork:
         max_bytes: float,
         filled: Counter,
         counts: Floats,
+        alike: Integers,
         first: int,
         end: int,
         watch: Watch,

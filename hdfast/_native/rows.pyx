@@ -121,14 +121,17 @@ cdef class RowWork:
             status = active().solve_holes(&self.model, &job, &holes, &row)
         check_row(status, row)
 
-    def impute(self, turn, max_bytes, Counter filled, counts, first, end, Watch watch):
+    def impute(self, turn, max_bytes, Counter filled, counts, alike, first, end, Watch watch):
         """With `values` as one vector of shapes: sweeps `first` to `end` of an hd_imputation."""
         if filled.rows != self.rows or filled.n_tables != self.variables:
             raise ValueError("the filled columns do not fit the others")
         cdef hd_hole_job holes = self.hole_job(turn, max_bytes, -1)
         cdef hd_row_job job = self.part((first, end, 0, self.rows))
         cdef hd_imputation state = hd_imputation(
-            filled.tables.columns, job.values, <double *> data_of(counts, cnp.NPY_DOUBLE, self.cells)
+            filled.tables.columns,
+            job.values,
+            <double *> data_of(counts, cnp.NPY_DOUBLE, self.cells),
+            integers(alike, self.rows),
         )
         cdef hd_watch alarm = watch.alarm()
         cdef size_t row = 0

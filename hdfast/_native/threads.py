@@ -1,8 +1,10 @@
 """A lazy thread pool for kernels that release the GIL."""
 
 import os
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from hdfast._native.arguments import whole_number
@@ -82,6 +84,26 @@ def run_tasks(
     if failures:
         raise failures[min(failures)]
     return results
+
+
+def in_order_ahead(
+    work: Callable[[Task], Result], tasks: Iterable[Task], workers: int | None
+) -> Iterator[tuple[Task, Callable[[], Result]]]:
+    """Each task, with a call that gives its result. Up to `workers` are worked on meanwhile."""
+    threads, tasks = thread_count(workers), iter(tasks)
+    first = list(islice(tasks, 2))
+    if threads == 1 or len(first) < 2:
+        yield from ((task, partial(work, task)) for task in chain(first, tasks))
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    waiting: deque[tuple[Task, Callable[[], Result]]] = deque()
+    with ThreadPoolExecutor(threads, "hdfast") as pool:
+        for task in chain(first, tasks):
+            waiting.append((task, pool.submit(work, task).result))
+            if len(waiting) > threads + 1:
+                yield waiting.popleft()
+        yield from waiting
 
 
 def split(count: int, step: int) -> list[tuple[int, int]]:

@@ -2,33 +2,78 @@
 
 import argparse
 import os
+import re
+import signal
 import sys
+import warnings
 from collections.abc import Sequence
+from typing import Any, NoReturn
 
-from hdfast.cli import fit
+from hdfast.cli import drawing, fit, info, learn, score
+from hdfast.cli.output import note
+from hdfast.networks.display import printable
+
+# Messages are written for Python's keywords, and these have an option of the same name.
+_KEYWORD = re.compile(r"(?<![\w'\"-])(columns|weights|separator|encoding|states)=(?!\S*['\"])")
+_PHRASES = {
+    "header=False": "--no-header",
+    "with header=": "with --header or --no-header",
+    "screen=False": "--no-screening",
+    "Raise max_steps": "Raise --max-steps",
+    "Raise max_sweeps": "Raise --max-sweeps",
+    "declare the column's states": "declare the column's states with --states",
+    "Declare its states": "Declare its states with --states",
+    ", or raise max_bytes": "",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="hdfast",
+        description="Exact Bayesian inference for discrete graphical models.",
+        epilog="Each command's --help has an example.",
+    )
+    parser.add_argument("--version", action="version", version=f"hdfast {info.version()}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in fit, learn, drawing, score, info:
+        module.add_commands(commands)
+    return parser
+
+
+def _for_the_shell(message: Any) -> str:
+    text = _KEYWORD.sub(r"--\1", str(message))
+    for phrase, words in _PHRASES.items():
+        text = text.replace(phrase, words)
+    return text if printable(text) == text else printable(text)[1:-1]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    from importlib.metadata import version
-
-    parser = argparse.ArgumentParser(
-        prog="hdfast", description="Exact Bayesian inference for discrete graphical models."
-    )
-    parser.add_argument("--version", action="version", version=f"hdfast {version('hdfast')}")
-    fit.add_command(parser.add_subparsers(required=True, metavar="COMMAND"))
-    options = parser.parse_args(arguments)
+    options = _parser().parse_args(arguments)
     try:
-        encoding = sys.stdout.encoding or "utf-8"
-        print(
-            options.run(options).encode(encoding, "backslashreplace").decode(encoding), flush=True
-        )
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.filterwarnings("always", "these probabilities")
+            options.run(options)
+        sys.stdout.flush()
     except BrokenPipeError:
         # The reader has gone. Without this, Python complains again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except (ValueError, OSError, MemoryError) as error:
-        print(f"hdfast: error: {error}", file=sys.stderr)
+    except (ValueError, TypeError, OSError, MemoryError) as error:
+        print(f"hdfast: error: {_for_the_shell(error) or 'out of memory'}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
+    for message in dict.fromkeys(str(warning.message) for warning in caught):
+        note(_for_the_shell(message), "warning")
     return 0
+
+
+def run() -> NoReturn:
+    # Leaving through Python removes a half-written temporary file.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+    sys.exit(main())

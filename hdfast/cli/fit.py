@@ -1,173 +1,123 @@
-"""``hdfast fit``: the posterior for a data file and a graph."""
+"""``hdfast fit``: the posterior for a data file, under a graph or a saved law."""
 
-import argparse
-import csv
-import json
-import sys
-from dataclasses import dataclass
-from itertools import product
+from itertools import chain
 from typing import Any
 
-import numpy as np
-
-from hdfast._native.arguments import whole_number
-from hdfast._native.arrays import Floats
-from hdfast._native.threads import split, thread_count
-from hdfast.data.limits import quantity
-from hdfast.data.states import Labels, States, as_states
+from hdfast.cli import options as shared
+from hdfast.cli.cliques import clique_rows, summarise_cliques
+from hdfast.cli.options import Options
+from hdfast.cli.output import aligned, diagnostics_facts, emit, note, show
+from hdfast.data.sources import Source
+from hdfast.data.states import States, as_states
 from hdfast.graphs.chordal import ChordalGraph
 from hdfast.graphs.formula import write_formula
-from hdfast.graphs.names import Variable, Variables, listing, select
-from hdfast.io.files import read
-from hdfast.laws.dirichlet import Dirichlet
+from hdfast.graphs.names import Variables, listing
+from hdfast.io.files import Scan
+from hdfast.laws.graphical import GraphicalLaw
 from hdfast.laws.hyper_dirichlet import HyperDirichlet
-from hdfast.laws.parameters import check_ess
-from hdfast.networks.display import labelled_table
-from hdfast.networks.summary import check_level, interval_names, summarise
-
-MOST_LISTED_CELLS = 20_000
-DRAWN_VALUES = 1 << 23
-
-EXAMPLE = """\
-example:
-  hdfast fit examples/lizards.csv --graph "species:diameter + species:height" --weights count
-"""
+from hdfast.laws.law import Law
 
 
-def add_command(commands: Any) -> None:
-    parser = commands.add_parser(
-        "fit",
-        help="the posterior for a data file and a graph",
-        description="Prints the log marginal likelihood, and each clique's probabilities with\n"
-        "credible intervals, under a hyper-Dirichlet prior.",
-        epilog=EXAMPLE,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+def add_commands(commands: Any) -> None:
+    example = 'hdfast fit examples/lizards.csv --weights count --graph "species:height + diameter"'
+    parser = shared.add_command(
+        commands, "fit", run, "the posterior for a data file and a graph", example
     )
-    option = parser.add_argument
-    option("data", metavar="DATA", help="a CSV or TSV file with a header row")
-    option("--graph", required=True, metavar="FORMULA", help='the cliques, such as "a:b + b:c"')
-    option("--weights", metavar="COLUMN", help="the column that says how often a row counts")
-    option("--ess", type=float, default=1.0, metavar="X", help="total prior weight (default 1)")
-    option("--draws", type=int, default=10_000, metavar="N", help="for intervals (default 10000)")
-    option("--seed", type=int, default=0, metavar="S", help="for the draws (default 0)")
-    option("--level", type=float, default=0.95, metavar="P", help="of intervals (default 0.95)")
-    option(
-        "--states",
-        action="append",
-        default=[],
-        metavar="NAME=A,B",
-        help="a variable's states in order, seen or not; repeat for other variables",
-    )
-    option("--workers", type=int, metavar="N", help="threads (default: the usable cores)")
-    option("--json", action="store_true", help="print JSON instead of tables")
-    parser.set_defaults(run=run)
+    add_prior_options(parser)
+    shared.add_interval_options(parser)
+    parser.add_argument("--max-sweeps", type=int, metavar="N", help="the budget for missing values")
+    parser.add_argument("--save", metavar="MODEL", help="write the posterior, for other commands")
+    shared.add_output_option(parser, "the cells' probabilities")
 
 
-@dataclass
-class CliqueReport:
-    states: States
-    columns: dict[str, Floats]  # Empty if the clique is too large to list.
+def add_prior_options(parser: Any) -> None:
+    shared.add_data_options(parser)
+    either = parser.add_mutually_exclusive_group(required=True).add_argument
+    either("--graph", metavar="FORMULA", help='the cliques, such as "a:b + b:c"')
+    either("--model", metavar="MODEL", help="a saved posterior, to go on from")
+    parser.add_argument("--ess", type=float, metavar="X", help="the total prior weight (default 1)")
 
 
-def run(options: argparse.Namespace) -> str:
-    whole_number(options.draws, "--draws", 2)
-    whole_number(options.seed, "--seed", 0)
-    check_ess(options.ess)
-    check_level(options.level)
-    workers = thread_count(options.workers)
-    graph = ChordalGraph(options.graph)
-    if options.weights in graph.variables:
-        raise ValueError(f"{options.weights!r} cannot be both the weights and a variable")
-    declared = dict(map(_declared_states, options.states))
-    select(list(declared), graph.variables)
+def prior_and_data(options: Options) -> tuple[Any, Scan]:
+    """Reads the file once."""
+    if options.model is None:
+        graph = ChordalGraph(options.graph)
+        data = shared.open_data(options, graph.variables, {})
+        prior = HyperDirichlet(graph, _states_of(graph.variables, data), ess=options.ess)
+    elif options.ess is not None:
+        raise ValueError("a model has its own prior, so leave out --ess")
+    else:
+        prior = shared.load_model(options.model)
+        data = shared.open_data(options, prior.variables, prior.states)
+        _states_of(prior.variables, data)
+    if data._unused:
+        # Forgetting --weights would otherwise go unnoticed.
+        hint = "" if options.weights else " (for a column of counts, use --weights)"
+        note(f"columns not used: {listing(data._unused)}{hint}")
+    return prior, data
 
-    data = read(
-        options.data, declared, weights=options.weights, columns=graph.variables, workers=workers
-    )
-    prior = HyperDirichlet(graph, data.states, ess=options.ess)
-    score = prior.log_marginal_likelihood(data, workers=workers)
-    posterior = prior.update(data, workers=workers)
-    rng = np.random.default_rng(options.seed)
-    reports = [_report(posterior, clique, options, rng) for clique in graph.cliques]
-    _mention_unused_columns(options, graph.variables)
 
+def _states_of(variables: Variables, data: Scan) -> States:
+    Source(tuple(data.states), data.states.get).require(variables)
+    return as_states({v: labels for v, labels in data.states.items() if v in variables})
+
+
+def run(options: Options) -> None:
+    """Prints the log marginal likelihood, and each clique's probabilities with credible
+    intervals, under a hyper-Dirichlet prior. Missing values are imputed."""
+    prior, data = prior_and_data(options)
+    if not isinstance(prior, Law):
+        raise ValueError(f"{options.model} is one network, which has no prior to update")
+    posterior, score = _updated(prior, data, options)
+    sets = _cliques_of(posterior)
+    cliques = summarise_cliques(posterior, sets, options)
+    found = getattr(posterior, "diagnostics", None)
     facts = {
-        "graph": graph.formula,
-        "rows": len(data),
-        "observations": data.total,
-        "ess": options.ess,
+        "graph": write_formula(sets),
+        "rows": data._rows,
+        "observations": data._total,
+        "ess": None if options.model else options.ess or 1.0,
         "log_marginal_likelihood": score,
         "draws": options.draws,
         "seed": options.seed,
         "level": options.level,
+        "diagnostics": found and diagnostics_facts(found),
+        "cliques": [clique.facts() for clique in cliques] if options.json else None,
     }
-    return _as_json(facts, reports) if options.json else _as_text(facts, reports)
+    about = {
+        "Best graph" if hasattr(posterior, "best") else "Graph": facts["graph"],
+        "Observations": f"{data._total:,.15g} in {data._rows:,} rows",
+        "Prior weight (ess)": facts["ess"] and f"{facts['ess']:g}",
+        "Log marginal likelihood": None if score is None else f"{score:.6f}",
+        "Posterior": found,
+        "Intervals": f"from {options.draws:,} draws, seed {options.seed}",
+    }
+    if options.output:
+        emit(options, clique_rows(cliques))
+    if options.save:
+        posterior.save(options.save)
+    show(options, facts, chain([aligned(about)], (c.text(options.level) for c in cliques)))
 
 
-def _declared_states(text: str) -> tuple[Variable, Labels]:
-    name, _, labels = text.partition("=")
-    if not labels:
-        raise ValueError(f"--states is {text!r}, and must look like height=low,high")
-    return name.strip(), tuple(x.strip() for x in next(csv.reader([labels], skipinitialspace=True)))
+def _updated(prior: Any, data: Scan, options: Options) -> tuple[Law, float | None]:
+    """The posterior, and the log marginal likelihood if that has a closed form."""
+    if isinstance(prior, GraphicalLaw) and not data._has_missing:
+        counts = prior.count(data, workers=options.workers)
+        return prior.update(counts), prior.log_marginal_likelihood(counts)
+    from hdfast.inference.missing_data import missing_data_posterior
+
+    shared.mention_missing_values(data)
+    chains = {"rng": options.seed, "workers": options.workers}
+    if not hasattr(prior, "best"):
+        chains["max_sweeps"] = options.max_sweeps
+    if isinstance(prior, GraphicalLaw):
+        return missing_data_posterior(prior, data, **chains), None
+    return prior.update(data, **chains), None
 
 
-def _mention_unused_columns(options: argparse.Namespace, variables: Variables) -> None:
-    """Forgetting --weights would otherwise go unnoticed."""
-    from hdfast.io.header import read_header
-
-    used = (*variables, options.weights) if options.weights else variables
-    if unused := [name for name in read_header(options.data).places(used) if name not in used]:
-        hint = "" if options.weights else " (for a column of counts, use --weights)"
-        print(f"hdfast: note: columns not used: {listing(unused)}{hint}", file=sys.stderr)
-
-
-def _report(
-    posterior: HyperDirichlet, clique: Variables, options: argparse.Namespace, rng: Any
-) -> CliqueReport:
-    states = as_states({v: posterior.states[v] for v in clique})
-    if np.prod(states.cards, dtype=object) > MOST_LISTED_CELLS:
-        return CliqueReport(states, {})
-    # A clique's probabilities are Dirichlet, and stay so when cells are pooled. So they are drawn
-    # a few at a time, with the rest as one cell.
-    alpha = posterior.table(clique).ravel()
-    bounds = np.empty((2, len(alpha)))
-    for first, end in split(len(alpha), max(DRAWN_VALUES // options.draws, 1)):
-        rest = alpha[:first].sum() + alpha[end:].sum()
-        law = Dirichlet([*alpha[first:end], rest] if rest else alpha)
-        draws = law.sample(options.draws, rng=rng, workers=options.workers)
-        summary = summarise(draws[:, : end - first], {}, options.level)
-        bounds[:, first:end] = summary.lower, summary.upper
-    return CliqueReport(
-        states, {"mean": alpha / alpha.sum(), "lower": bounds[0], "upper": bounds[1]}
-    )
-
-
-def _as_json(facts: dict[str, Any], reports: list[CliqueReport]) -> str:
-    cliques = []
-    for report in reports:
-        rows = zip(product(*report.states.values()), *report.columns.values(), strict=True)
-        keys = "labels", *report.columns
-        cells = [dict(zip(keys, row, strict=True)) for row in rows] if report.columns else None
-        cliques.append({"variables": report.states.variables, "cells": cells})
-    return json.dumps(facts | {"cliques": cliques}, indent=2, allow_nan=False)
-
-
-def _as_text(facts: dict[str, Any], reports: list[CliqueReport]) -> str:
-    sections = [
-        "Graph                    {graph}\n"
-        "Observations             {observations:,.15g} in {rows:,} rows\n"
-        "Prior weight (ess)       {ess:g}\n"
-        "Log marginal likelihood  {log_marginal_likelihood:.6f}\n"
-        "Intervals                from {draws:,} draws, seed {seed}".format(**facts)
-    ]
-    names = "mean", *interval_names(facts["level"])
-    for report in reports:
-        if report.columns:
-            columns = dict(zip(names, report.columns.values(), strict=True))
-            sections.append(str(labelled_table(report.states, columns)))
-        else:
-            cells = quantity(np.prod(report.states.cards, dtype=object))
-            sections.append(
-                f"{write_formula([report.states.variables])} has {cells} cells, too many to list."
-            )
-    return "\n\n".join(sections)
+def _cliques_of(law: Any) -> list[Variables]:
+    """On a DAG, the families."""
+    law = getattr(law, "prior", law)
+    if hasattr(law, "dag"):
+        return list(map(law.dag._family, law.variables))
+    return list((law.best if hasattr(law, "best") else law.graph).cliques)

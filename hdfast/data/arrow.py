@@ -1,16 +1,19 @@
 """Reading Arrow arrays as columns."""
 
+from datetime import date
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from hdfast._native.arrays import AnyArray
+from hdfast._native.texts import encode_texts
 from hdfast.data.arrays import as_label
-from hdfast.data.column import RawColumn, from_indices, too_many_states
-from hdfast.data.states import MOST_STATES
+from hdfast.data.column import RawColumn, from_indices, missing_code, too_many_states
+from hdfast.data.states import MOST_STATES, Labels
 from hdfast.graphs.names import Variable
+
+TEXT_TYPES = pa.string(), pa.large_string(), pa.string_view()
 
 
 def plain_integers(array: Any) -> AnyArray | None:
@@ -22,13 +25,19 @@ def plain_integers(array: Any) -> AnyArray | None:
 
 def from_arrow(name: Variable, array: Any, declared: bool) -> RawColumn:
     """`declared` says whether a dictionary lists the column's states, or only helps to store it."""
+    if array.type in TEXT_TYPES:
+        raw = from_texts(
+            name, array.cast(pa.large_string()) if array.type == TEXT_TYPES[2] else array
+        )
+        raw.labels = tuple(map(bytes.decode, raw.labels))
+        return raw
     encoded_here = not isinstance(array.type, pa.DictionaryType)
     if encoded_here:
         array = _whole(_encoded(name, array))
     else:
         array = _whole(array) if getattr(array, "num_chunks", 1) == 1 else _unified(array)
     if len(array.dictionary) > MOST_STATES and not (declared or encoded_here):
-        array, encoded_here = pc.dictionary_encode(array.dictionary_decode()), True
+        array, encoded_here = array.dictionary_decode().dictionary_encode(), True
     if len(array.dictionary) > MOST_STATES:
         raise too_many_states(name, len(array.dictionary))
     indices = array.indices
@@ -44,11 +53,26 @@ def from_arrow(name: Variable, array: Any, declared: bool) -> RawColumn:
     )
 
 
+def from_texts(name: Variable, array: Any) -> RawColumn:
+    """From an array of text or bytes. The labels are bytes."""
+    if array.null_count:
+        array, nulls = array.fill_null(""), np.asarray(array.is_null())
+    else:
+        nulls = None
+    chunks = array.chunks if isinstance(array, pa.ChunkedArray) else [array]
+    if (encoded := encode_texts(chunks, pa.types.is_large_string(array.type))) is None:
+        raise too_many_states(name, len(array.unique()))
+    raw = from_indices(name, *encoded, all_used=nulls is None)
+    if nulls is not None:
+        raw.codes[nulls] = missing_code(len(raw.labels))
+    return raw
+
+
 def _encoded(name: Variable, array: Any) -> Any:
     try:
-        return pc.dictionary_encode(
+        return (
             array.cast(pa.bool_()) if pa.types.is_null(array.type) else array
-        )
+        ).dictionary_encode()
     except pa.ArrowNotImplementedError:
         raise TypeError(f"column {name!r} has type {array.type}, which cannot be labels") from None
 
@@ -63,8 +87,17 @@ def _unified(chunked: Any) -> Any:
     """One dictionary for all chunks. Arrow's own method fails on nulls and on narrow indices."""
     if all(chunk.dictionary.equals(chunked.chunk(0).dictionary) for chunk in chunked.chunks):
         return chunked.combine_chunks()
+    import pyarrow.compute as pc
+
     labels = pc.unique(pa.concat_arrays([chunk.dictionary for chunk in chunked.chunks]))
     indices = [
         pc.index_in(chunk.dictionary, labels).take(chunk.indices) for chunk in chunked.chunks
     ]
     return pa.DictionaryArray.from_arrays(pa.concat_arrays(indices), labels)
+
+
+def arrow_labels(labels: Labels) -> Any:
+    """As text, unless they are of one type that Arrow has."""
+    kinds = {float if type(label) is int else type(label) for label in labels}
+    native = len(kinds) == 1 and issubclass(kinds.pop(), str | bytes | float | bool | date)
+    return pa.array(labels if native else list(map(str, labels)))

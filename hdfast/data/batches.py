@@ -1,6 +1,7 @@
 """Counting data that comes a batch at a time."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,9 @@ from hdfast.data.counts import Counts, Observations, count, stacked
 from hdfast.data.dataset import Dataset, observations_for
 from hdfast.data.foreign import library_of
 from hdfast.data.layout import Layout
-from hdfast.data.states import States
+from hdfast.data.partitions import lazy_counts
+from hdfast.data.states import States, as_states
+from hdfast.graphs.names import Variable
 
 
 class Tally:
@@ -50,6 +53,12 @@ def count_batches(
             whole_rows.add(count(whole_rows.layout, rows, None, workers))
         return count(layout, rows, n_dense, workers), len(rows.codes[0])
 
+    if library_of(data) == "dask":
+        layouts = [layout] if whole_rows is None else [layout, whole_rows.layout]
+        data, *of_rows = lazy_counts(layouts, data).compute()
+        if whole_rows is not None:
+            whole_rows.add(of_rows[0])
+        whole_rows = None
     batches = batches_of(data, layout.states, workers)
     if batches is None:
         return counted(data)[0]
@@ -79,6 +88,29 @@ def gathered(data: Any, states: States, workers: int | None) -> Observations:
     return stacked(parts)
 
 
+def whole_table(data: Any, states: Mapping[Variable, Any] | None, workers: int | None) -> Dataset:
+    """For when the variables and their states come from the data itself."""
+    declared = as_states(states or {})
+    if isinstance(data, str | PathLike):
+        from hdfast.io.files import Scan
+
+        data = Scan(data, declared, workers=workers)
+    if hasattr(type(data), "_batches_for"):
+        found = as_states({**data.states, **declared})
+        return Dataset._trusted(found, gathered(data, found, workers))
+    if (batches := batches_of(data, declared, workers)) is None:
+        return Dataset(data, declared, workers=workers)
+    if not (parts := [Dataset(batch, declared, workers=workers) for batch in batches]):
+        raise ValueError("there is no batch of data")
+    found = States(
+        {
+            v: tuple(dict.fromkeys(label for part in parts for label in part.states.get(v, ())))
+            for v in parts[0].variables
+        }
+    )
+    return Dataset._trusted(found, gathered(parts, found, workers))
+
+
 def _no_rows(states: States) -> Observations:
     return Observations([np.zeros(0, code_type(card)) for card in states.cards], None)
 
@@ -87,12 +119,18 @@ def batches_of(data: Any, states: States, workers: int | None) -> Iterable[Any] 
     """None if `data` is one table."""
     if isinstance(data, Dataset | Observations | Counts | Mapping | np.ndarray):
         return None
+    if isinstance(data, str | PathLike):
+        from hdfast.io.files import Scan
+
+        data = Scan(data, workers=workers)
+    if hasattr(type(data), "_batches_for"):
+        return data._batches_for(states)  # type: ignore[no-any-return]
     if isinstance(data, list | tuple):
         return data if data and _is_table(data[0]) else None
     if isinstance(data, Iterator) or hasattr(data, "read_next_batch"):
         return data  # type: ignore[no-any-return]
     is_one = _is_table(data) or hasattr(data, "__arrow_c_stream__") or library_of(data)
-    return None if is_one or isinstance(data, str) or not isinstance(data, Iterable) else data
+    return None if is_one or isinstance(data, bytes) or not isinstance(data, Iterable) else data
 
 
 def _is_table(value: Any) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 from hdfast._native.arrays import AnyArray, Floats
 from hdfast._native.counting import Counter
 from hdfast._native.kernels import BadCodeError
+from hdfast._native.pickling import rebuild
 from hdfast.data.column import code_type, explain_bad_code, missing_code
 from hdfast.data.layout import Layout, margin
 from hdfast.data.sparse import SparseTable, row_keys
@@ -77,6 +78,9 @@ class Counts:
                 "these counts were made by a law with another graph, or with other states or "
                 "another order of them; count with the law that is to be updated"
             )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return rebuild, (Counts, self.layout, self.dense, self.sparse)
 
     def __radd__(self, zero: object) -> "Counts":
         return self if type(zero) is int and not zero else NotImplemented

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Container, Mapping, Sequence
-from datetime import date
 from typing import Any
 
 import numpy as np
 
 from hdfast._native.arrays import AnyArray, Floats
+from hdfast._native.pickling import HoldsArrays
 from hdfast.data.column import RawColumn, code_type, codes_for, missing_code, own_labels
 from hdfast.data.counts import Observations, count
 from hdfast.data.decoding import read_columns
@@ -20,7 +20,7 @@ from hdfast.data.states import Labels, States, as_states
 from hdfast.graphs.names import Variable, Variables, distinct, listing, select
 
 
-class Dataset:
+class Dataset(HoldsArrays):
     """Rows of categorical data, held as narrow codes.
 
     Parameters
@@ -191,13 +191,13 @@ class Dataset:
         """As `to_pandas`, with dictionary columns. Names and unusual labels become text."""
         import pyarrow
 
+        from hdfast.data.arrow import arrow_labels
+
         columns = {}
         for name, labels in self._states.items():
             codes = self._codes[name]
             indices = pyarrow.array(codes.astype(np.int32), mask=codes == missing_code(len(labels)))
-            kinds = {float if type(label) is int else type(label) for label in labels}
-            native = len(kinds) == 1 and issubclass(kinds.pop(), str | bytes | float | bool | date)
-            levels = pyarrow.array(labels if native else list(map(str, labels)))
+            levels = arrow_labels(labels)
             columns[name] = pyarrow.DictionaryArray.from_arrays(indices, levels)
         columns |= self._weights_column()
         return pyarrow.table(list(columns.values()), names=[str(name) for name in columns])

@@ -18,7 +18,7 @@ def library_of(value: Any) -> str:
     if (kind := type(value)) not in _LIBRARY_OF_TYPE:
         packages = {base.__module__.partition(".")[0] for base in kind.__mro__}
         _LIBRARY_OF_TYPE[kind] = min(
-            packages & {"pandas", "polars", "pyarrow", "xarray"}, default=""
+            packages & {"pandas", "polars", "pyarrow", "xarray", "dask"}, default=""
         )
     return _LIBRARY_OF_TYPE[kind]
 

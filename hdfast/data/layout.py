@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from hdfast._native.arrays import AnyArray, Floats, Integers
+from hdfast._native.pickling import HoldsArrays
 from hdfast.data.limits import byte_limit
 from hdfast.data.states import States
 from hdfast.graphs.names import Variables
@@ -48,7 +49,7 @@ class Identity:
         return Identity, (self.value,)
 
 
-class Layout:
+class Layout(HoldsArrays):
     """Tables end to end, smallest first, so that those stored densely are always a prefix."""
 
     def __init__(self, states: States, tables: Iterable[tuple[Variables, int]]) -> None:

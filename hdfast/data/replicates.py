@@ -7,6 +7,7 @@ from typing import Any, overload
 import numpy as np
 
 from hdfast._native.arrays import AnyArray, Floats
+from hdfast._native.pickling import HoldsArrays
 from hdfast._native.threads import split
 from hdfast.data.counts import Observations
 from hdfast.data.dataset import Dataset
@@ -18,7 +19,7 @@ from hdfast.graphs.names import Variable, listing, select
 COUNTED_ROWS = 1 << 20
 
 
-class Replicates(Sequence[Dataset]):
+class Replicates(HoldsArrays, Sequence[Dataset]):
     """A sequence of simulated `Dataset`s, one for each draw of the parameters."""
 
     def __init__(self, states: States, codes: Sequence[AnyArray]) -> None:

@@ -12,6 +12,7 @@ from hdfast.inference.imputation import Imputer, IncompleteData, evenly_spaced
 from hdfast.laws.graphical import GraphicalLaw
 from hdfast.networks.likelihood import turns_for
 
+# Looser than for edges, as the worst of hundreds of short traces is noisy.
 LARGEST_R_HAT = 1.05
 # Of the draws that are monitored, this share must be effective.
 EFFECTIVE_SHARE = 0.25
@@ -98,6 +99,9 @@ def run_gibbs(
             break
         thin *= 2
     steps = n_chains * chains[0].sweeps
+    figures = figures._replace(
+        effective_sample_size=min(figures.effective_sample_size, float(draws))
+    )
     diagnostics = Diagnostics("gibbs", converged, *figures, n_chains, steps)
     slowest = np.argsort(-means.var((0, 1)), kind="stable")[:TRACED_CELLS]
     traces = {_name_of(law, int(cells[i])): counts[..., i].copy() for i in slowest}

@@ -10,7 +10,7 @@ from hdfast.data.counts import Observations, count
 from hdfast.data.layout import Layout
 from hdfast.data.states import States
 from hdfast.graphs.names import Variables
-from hdfast.inference.graph_prior import distinct_bytes, members_of
+from hdfast.inference.bits import distinct_bytes, members_of
 from hdfast.laws.parameters import Parameters
 
 BLOCK_VALUES = 1 << 22

@@ -9,15 +9,18 @@ import numpy as np
 from hdfast._native.arrays import AnyArray
 from hdfast._native.kernels import Watch
 from hdfast._native.progress import Progress
+from hdfast.inference.bits import distinct_bytes
 from hdfast.inference.diagnostics import BATCHES, Diagnostics, Figures, figures_of
 from hdfast.inference.graph_chains import COOLING_STAGES, ImputingChain, Records, TemperedChain
-from hdfast.inference.graph_prior import GraphPrior, distinct_bytes, members_of
+from hdfast.inference.graph_prior import GraphPrior
 from hdfast.inference.graph_sample import GraphSample
 from hdfast.inference.imputation import evenly_spaced
 
 LARGEST_R_HAT, LEAST_EFFECTIVE_SIZE = 1.01, 400
 # Of the budget, at most.
-ANNEALING_SHARE = 0.4
+ANNEALING_SHARE, CLIMBING_SHARE = 0.4, 0.08
+# Chains that have hardly moved must have had this much of the budget to try.
+STILL_SHARE = 0.1
 KEPT_BYTES, MOST_KEPT = 1 << 24, 1 << 18
 AVERAGED_DRAWS, TRACED_DRAWS = 1_000, 1_000
 MOST_GROWTH = 24
@@ -30,12 +33,12 @@ class Round(NamedTuple):
     batches: list[list[Records]]  # By chain.
     figures: Figures
 
-    def of(self, field: str) -> AnyArray:
+    def field(self, name: str) -> AnyArray:
         """With axes (chain, record, ...)."""
-        return np.array([np.concatenate([getattr(b, field) for b in c]) for c in self.batches])
+        return np.array([np.concatenate([getattr(b, name) for b in c]) for c in self.batches])
 
 
-class Sampling:
+class GraphSampler:
     """Budgets count work, not time, so that a seed gives one result on any number of threads."""
 
     def __init__(
@@ -72,6 +75,8 @@ class Sampling:
 
         for first in range(0, COOLING_STAGES, 8):
             self._in_each_chain(cool(first))
+        work = int(CLIMBING_SHARE * self.budget / len(self.chains)) + 1
+        self._in_each_chain(lambda chain: chain.climb(work, self.watch))
 
     def _round(self, sweeps: int) -> Round:
         """With about this many sweeps in each batch."""
@@ -88,7 +93,7 @@ class Sampling:
     def _shortfall(self, figures: Figures) -> float:
         """How many times as long a round would have to be to pass."""
         return max(
-            (figures.mc_error / self.tolerance) ** 2,
+            min(figures.mc_error / self.tolerance, 1e9) ** 2,
             (figures.r_hat - 1) / (LARGEST_R_HAT - 1),
             LEAST_EFFECTIVE_SIZE / figures.effective_sample_size,
         )
@@ -102,7 +107,10 @@ class Sampling:
                 before, last = self.work, self._round(sweeps)
                 shortfall = self._shortfall(last.figures)
                 # Short rounds can pass by seeing nothing happen.
-                converged = shortfall <= 1 and earlier_rounds >= 2
+                is_still = (
+                    last.figures.r_hat == 1 and self.work - before < STILL_SHARE * self.budget
+                )
+                converged = shortfall <= 1 and earlier_rounds >= 2 and not is_still
                 affordable = (self.budget - self.work) / (self.work - before)
                 if converged or affordable < 1.5:
                     break
@@ -112,27 +120,37 @@ class Sampling:
                 sweeps = min(math.floor(sweeps * growth), 2**31)
                 earlier_rounds += 1
                 for chain, batches in zip(self.chains, last.batches, strict=True):
-                    chain.learn_from(batches)
+                    chain.learn_from(batches, self.watch)
         steps = sum(chain.kernel.steps for chain in self.chains)
         return last, Diagnostics("mcmc", converged, *last.figures, len(self.chains), steps)
 
-    def polished_best(self) -> AnyArray:
-        """The best graph that any chain has seen or can climb to, packed."""
-        self._in_each_chain(lambda chain: chain.kernel.polish(self.budget // 8 + 10**6, self.watch))
-        best = max(self.chains, key=lambda chain: chain.kernel.best_log_posterior).kernel.best
-        return self.prior.pack(members_of(best, len(best)))
+    def polished_best(self) -> tuple[AnyArray, float]:
+        """The best graph that any chain has seen or can climb to, and its log posterior."""
+        self._in_each_chain(
+            lambda chain: chain.kernel.polish(self.budget // 8 + 10**6, 0, self.watch)
+        )
+        kernel = max(self.chains, key=lambda chain: chain.kernel.best_log_posterior).kernel
+        return self.prior.pack_sets(kernel.best), kernel.best_log_posterior
+
+    def overlooks(self, last: Round, best: AnyArray, log_posterior: float) -> bool:
+        """Whether the best graph has far fewer visits than its score says that it should."""
+        graphs = np.concatenate(last.field("graphs"))
+        logs = last.field("log_likelihoods") + self.prior.edge_log_odds * last.field("edges")
+        first, _, visits = distinct_bytes(graphs)
+        gain = min(log_posterior - logs.flat[first[visits.argmax()]], 100)
+        expected, seen = visits.max() * math.exp(gain), (graphs == best).all(1).sum()
+        return bool(visits.max() >= 100 and expected > 2 * seen + 4 * self.tolerance * len(graphs))
 
 
-def sample_of(last: Round, diagnostics: Diagnostics, first_score: float | None) -> GraphSample:
-    """`first_score` is the log marginal likelihood of the graph that the chains began with."""
-    packed = np.concatenate(last.of("graphs"))
+def sample_of(last: Round, diagnostics: Diagnostics) -> GraphSample:
+    packed = np.concatenate(last.field("graphs"))
     first, which, visits = distinct_bytes(packed)
-    fills = np.concatenate(last.of("fills"))
+    fills = np.concatenate(last.field("fills"))
     few = len(first) <= AVERAGED_DRAWS and not fills.size
     draws = evenly_spaced(len(packed), 0 if few else min(AVERAGED_DRAWS, len(packed)))
-    traces = {"edges": last.of("edges").astype(np.float64)}
-    if first_score is not None:
-        traces["log_marginal_likelihood"] = first_score + last.of("log_likelihoods")
+    traces = {"edges": last.field("edges").astype(np.float64)}
+    if not fills.size:
+        traces["log_marginal_likelihood"] = last.field("log_likelihoods")
     step = -(-traces["edges"].shape[1] // TRACED_DRAWS)
     return GraphSample(
         packed[first],

@@ -1,7 +1,6 @@
 """The posterior over chordal graphs, once it is found."""
 
 import math
-from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -13,15 +12,13 @@ from hdfast.data.batches import gathered
 from hdfast.data.counts import Observations, distinct_rows, find_holes, stacked
 from hdfast.data.dataset import Dataset
 from hdfast.graphs.chordal import ChordalGraph
-from hdfast.graphs.names import FrozenDict
-from hdfast.inference.diagnostics import Diagnostics
 from hdfast.inference.graph_average import GraphAverage
 from hdfast.inference.graph_prior import GraphPrior
 from hdfast.inference.graph_sample import GraphSample
 from hdfast.inference.imputation import IncompleteData, completed_data
+from hdfast.inference.sampled import SampledMixture
 from hdfast.laws.graphical import GraphicalLaw
 from hdfast.laws.hyper_dirichlet import HyperDirichlet
-from hdfast.laws.mixture import Mixture
 
 # Averages leave out the least probable graphs, up to this probability in all.
 NEGLIGIBLE = 1e-14
@@ -29,17 +26,20 @@ NEGLIGIBLE = 1e-14
 LEAST_VISITS = 25
 
 
-class GraphPosterior(Mixture):
+class GraphPosterior(SampledMixture):
     """A mixture of hyper-Dirichlet posteriors, one for each graph. See `graph_posterior`.
 
     Queries and predictions are averaged over graphs. If the chains did not converge, whatever
     rests on their probabilities gives a `ConvergenceWarning`; `best` does not.
     """
 
+    _IF_UNCONVERGED = "Raise max_steps, or rely on best alone"
+
     def __init__(
         self, prior: GraphPrior, ess: float, data: IncompleteData, sample: GraphSample
     ) -> None:
         self._prior, self._ess, self._data, self._sample = prior, ess, data, sample
+        self._diagnostics, self._traces = sample.diagnostics, sample.traces
         self._states, self._complete = prior.states, data.complete
         weights: AnyArray
         if data.n_holes:
@@ -54,20 +54,11 @@ class GraphPosterior(Mixture):
         self._effective_size = min(size, len(sample.draws) or math.inf)
 
     @property
-    def diagnostics(self) -> Diagnostics:
-        return self._sample.diagnostics
-
-    @property
-    def traces(self) -> Mapping[str, Floats]:
-        """From chains: the number of edges and any score, with axes ``(chain, draw)``."""
-        return FrozenDict({name: trace.copy() for name, trace in self._sample.traces.items()})
-
-    @property
     def n_graphs(self) -> int:
         """How many graphs were enumerated, or are among the chains' draws."""
         return len(self._sample.graphs)
 
-    @cached_property
+    @property
     def best(self) -> ChordalGraph:
         """The most probable graph that was found."""
         return self._prior.unpack(self._sample.best)
@@ -118,15 +109,13 @@ class GraphPosterior(Mixture):
 
     def completed(self, m: int = 5) -> list[Dataset]:
         """`m` data sets with every hole drawn from its posterior, for multiple imputation."""
-        if not self._data.n_holes:
-            raise ValueError("the data has no missing values to complete")
         self._before_use()
         return completed_data(self._data, self._sample.fills, whole_number(m, "m", 1))
 
     def update(self, data: Any, **options: Any) -> "GraphPosterior":
         """The posterior given these rows too, found afresh under the same priors.
 
-        `options` are those of `graph_posterior`, such as `rng`.
+        Any other `options` of `graph_posterior`, such as `rng` or `method`, have their defaults.
         """
         from hdfast.inference.learning import graph_posterior
 
@@ -175,8 +164,11 @@ class GraphPosterior(Mixture):
             logs[~one_by_one] = self._average.log_predictive(rows.taken(~one_by_one).codes, workers)
         return logs[which]
 
-    def _before_use(self) -> None:
-        self.diagnostics.warn_unless_converged("Raise max_steps, or rely on best alone")
+    def plot(self, *, ax: Any = None) -> Any:
+        """The edge probabilities, as `hdfast.plot.edge_probabilities` draws them."""
+        from hdfast.plot import edge_probabilities
+
+        return edge_probabilities(self, ax=ax)
 
     def __repr__(self) -> str:
         return f"<Posterior over graphs on {len(self._states):,} variables: {self.diagnostics}>"

@@ -17,6 +17,7 @@ from hdfast.graphs.chordal import ChordalGraph
 from hdfast.graphs.cycles import NotChordalError
 from hdfast.graphs.names import Variables, listing, select
 from hdfast.graphs.undirected import Undirected, from_complete_sets, read_undirected
+from hdfast.inference.bits import bit_sets, members_of
 
 
 class GraphPrior:
@@ -48,7 +49,10 @@ class GraphPrior:
             self.largest_clique = min(
                 whole_number(max_clique_size, "max_clique_size", 1), len(states)
             )
-        self.required, self.forbidden = self.matrix_of(required), self.matrix_of(forbidden)
+        self.required, self.forbidden = (
+            self.matrix_of([] if edges is None else edges, name)
+            for edges, name in ((required, "required"), (forbidden, "forbidden"))
+        )
         if both := self.edges_of(self.required & self.forbidden):
             raise ValueError(f"the edge {listing(both)} is both required and forbidden")
         self.required_sets, self.forbidden_sets = bit_sets(self.required), bit_sets(self.forbidden)
@@ -57,18 +61,19 @@ class GraphPrior:
     def pairs(self) -> tuple[AnyArray, AnyArray]:
         return np.tril_indices(len(self.states), -1)
 
-    def matrix_of(self, graph: Any) -> AnyArray:
+    def matrix_of(self, graph: Any, name: str = "the graph") -> AnyArray:
         """Of anything that `ChordalGraph` takes, chordal or not, on some of the variables."""
         matrix = np.zeros((len(self.states),) * 2, bool)
-        if graph is not None and (
-            isinstance(graph, ChordalGraph | str) or len(graph := _sized(graph))
-        ):
+        if isinstance(graph, list | tuple | set) and not graph:
+            return matrix
+        try:
             read = graph._graph if isinstance(graph, ChordalGraph) else read_undirected(graph)
-            places = np.array(
-                [self.states.position[v] for v in select(list(read.variables), self.states)]
-            )
-            for place, near in zip(places, read.neighbour_positions(), strict=True):
-                matrix[place, places[list(near)]] = True
+            variables = select(list(read.variables), self.states)
+        except (ValueError, TypeError) as error:
+            raise type(error)(f"in {name}: {error}") from None
+        places = np.array([self.states.position[v] for v in variables])
+        for place, near in zip(places, read.neighbour_positions(), strict=True):
+            matrix[place, places[list(near)]] = True
         return matrix
 
     def edges_of(self, matrix: AnyArray) -> list[Variables]:
@@ -88,6 +93,9 @@ class GraphPrior:
 
     def pack(self, matrix: AnyArray) -> AnyArray:
         return np.packbits(matrix[self.pairs], bitorder="little")
+
+    def pack_sets(self, neighbours: AnyArray) -> AnyArray:
+        return self.pack(members_of(neighbours, len(neighbours)))
 
     def unpack(self, packed: AnyArray) -> ChordalGraph:
         return self.graph_of(
@@ -111,32 +119,3 @@ class GraphPrior:
                 f"the required edges join {listing(largest)}, more than max_clique_size"
             )
         return self.matrix_of(graph)
-
-
-def _sized(edges: Any) -> Any:
-    return edges if hasattr(edges, "__len__") else list(edges)
-
-
-def bit_sets(members: AnyArray) -> AnyArray:
-    """From a mask along the last axis."""
-    n = members.shape[-1]
-    padded = np.zeros((*members.shape[:-1], -(-n // 64) * 64), bool)
-    padded[..., :n] = members
-    return np.packbits(padded, -1, bitorder="little").view(np.uint64)
-
-
-def members_of(sets: AnyArray, n: int) -> AnyArray:
-    return np.unpackbits(sets.view(np.uint8), -1, n, bitorder="little").view(bool)
-
-
-def distinct_bytes(rows: AnyArray) -> tuple[AnyArray, AnyArray, AnyArray]:
-    """In the order of their bytes: where each distinct row is, which each is, and their counts."""
-    rows = np.ascontiguousarray(rows).view(np.uint8)
-    if (width := rows.shape[1]) <= 8:  # Words sort many times faster than strings.
-        keys = np.pad(rows, [(0, 0), (0, 8 - width)]).view(">u8").astype(np.uint64)
-    else:
-        keys = rows.view(f"V{width}")
-    _, which, counts = np.unique(keys[:, 0], return_inverse=True, return_counts=True)
-    places = np.empty(len(counts), np.int64)
-    places[which[::-1]] = np.arange(len(which))[::-1]
-    return places, which, counts

@@ -41,7 +41,7 @@ def enumerated(
 ) -> GraphSample:
     n, scores = len(prior.states), scores_of(prior.states, rows, ess, CACHE_BYTES)
     of_sets = np.array(
-        [scores.of(members) for members in np.arange(2**n, dtype=np.uint64)[:, None]]
+        [scores.score(members) for members in np.arange(2**n, dtype=np.uint64)[:, None]]
     )
     words, weights = enumerate_graphs(prior, of_sets, workers)
     if not len(words):

@@ -1,11 +1,13 @@
 """Rows with missing values, and a Gibbs sampler that fills them in."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from hdfast._native.arrays import AnyArray, Floats, Integers
 from hdfast._native.kernels import Watch
+from hdfast._native.pickling import HoldsArrays
 from hdfast._native.rows import RowTooLargeError, RowWork
 from hdfast.data.column import code_type
 from hdfast.data.counts import Observations, find_holes
@@ -16,7 +18,7 @@ from hdfast.networks.likelihood import too_many_holes
 from hdfast.networks.structure import Structure
 
 
-class IncompleteData:
+class IncompleteData(HoldsArrays):
     """Data, with its incomplete rows set apart. One of weight w is w rows, each with its own holes.
 
     A fill is a code for each hole, column by column.
@@ -49,6 +51,13 @@ class IncompleteData:
             what = f"imputing {total:,} incomplete observations"
             raise too_large(what, doubles, max_bytes, "Use fewer")
         return weights[self.is_incomplete]
+
+    @cached_property
+    def alike(self) -> Integers:
+        """The incomplete rows, sorted first by their columns with holes."""
+        return np.lexsort(
+            [self.codes[i] for i in sorted(range(len(self.codes)), key=self.holes.__contains__)]
+        )
 
     @property
     def complete(self) -> Observations:
@@ -106,7 +115,9 @@ class Imputer:
         """Sweeps are numbered, and each has its own random numbers."""
         limit = byte_limit(max_bytes)
         try:
-            self._work.impute(self._turns, limit, self._filled, self.counts, first, end, watch)
+            self._work.impute(
+                self._turns, limit, self._filled, self.counts, self._data.alike, first, end, watch
+            )
         except RowTooLargeError as error:
             raise too_many_holes(self._data.sources[error.args[0]], max_bytes) from None
 
@@ -118,7 +129,7 @@ def evenly_spaced(count: int, wanted: int) -> Integers:
 
 def completed_data(data: IncompleteData, fills: AnyArray, m: int) -> list[Dataset]:
     if not data.n_holes:
-        return [data.completed(fills[0])] * m
+        return [data.completed(np.zeros(0))] * m
     if m > len(fills):
         raise ValueError(f"m is {m}, but only {len(fills):,} draws of the missing values were kept")
     return [data.completed(fills[i]) for i in evenly_spaced(len(fills), m)]

@@ -2,28 +2,27 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from hdfast._native.arguments import whole_number
+from hdfast._native.arguments import whole_amount, whole_number
 from hdfast._native.draws import random_key
 from hdfast._native.graph_search import CHORDAL_GRAPHS, MOST_ENUMERATED, MOST_VARIABLES
 from hdfast._native.threads import thread_count
-from hdfast.data.batches import gathered
+from hdfast.data.batches import gathered, whole_table
 from hdfast.data.counts import Observations, distinct_rows, stacked
-from hdfast.data.dataset import Dataset
 from hdfast.data.limits import fits, too_large
 from hdfast.data.states import States
 from hdfast.graphs.names import Variable
 from hdfast.inference.graph_chains import ImputingChain, TemperedChain
-from hdfast.inference.graph_mcmc import Sampling, sample_of
+from hdfast.inference.graph_mcmc import GraphSampler, sample_of
 from hdfast.inference.graph_posterior import GraphPosterior
 from hdfast.inference.graph_prior import GraphPrior
 from hdfast.inference.graph_sample import CACHE_BYTES, GraphSample, enumerated
 from hdfast.inference.imputation import IncompleteData, evenly_spaced
-from hdfast.laws.hyper_dirichlet import HyperDirichlet
 from hdfast.laws.parameters import check_ess
 
 EXACT_BY_DEFAULT = 7
@@ -58,7 +57,7 @@ def graph_posterior(
 
     Parameters
     ----------
-    data : anything that `Dataset` takes
+    data : anything that `Dataset` takes, a `scan`, or an iterable of tables
         Missing values are taken to be missing at random, and are imputed as the chains run.
     ess : float
         The total weight of each graph's hyper-Dirichlet prior, spread evenly.
@@ -71,15 +70,20 @@ def graph_posterior(
     edge_probability : float
         A graph's prior is proportional to ``(p / (1 - p)) ** edges``, so 0.5 makes it uniform.
     required, forbidden : list of pairs, formula or graph, optional
+        Edges that every graph has, and that none has.
     max_clique_size : int, optional
         In variables: 2 gives forests.
     tolerance : float, optional
         Chains run until each edge probability has this standard error. By default 0.0025; with
         missing values 0.005, or 0.02 beyond 7 variables.
     max_steps : int, optional
-        The budget of all chains together, with counting charged as steps. By default 9 million for
-        each variable, as if there were at least 16 and at most 80; with missing values, as for 80.
+        The budget of all chains together, beyond a short first round. The work of scoring a set is
+        charged to it too. By default 9 million for each variable, within 144 to 720 million; with
+        missing values, 720 million.
     chains : int
+        How many independent chains to run.
+    workers, max_bytes : int, optional
+        As in `HyperDirichlet.sample`.
 
     Examples
     --------
@@ -93,9 +97,7 @@ def graph_posterior(
     if tolerance is not None and not (isinstance(tolerance, Real) and 0 < tolerance < 1):
         raise ValueError(f"tolerance is {tolerance!r}, and must lie between 0 and 1")
     thread_count(workers)
-    table = (
-        data if isinstance(data, Dataset) and not states else Dataset(data, states, workers=workers)
-    )
+    table = whole_table(data, states, workers)
     declared, n = table._states, len(table.variables)
     declared.require_variables(table.variables, "the data")
     if n > MOST_VARIABLES:
@@ -108,7 +110,7 @@ def graph_posterior(
         max_steps = STEPS_PER_VARIABLE * int(
             np.clip(math.inf if rows.n_holes else n, *BUDGETED_VARIABLES)
         )
-    budget = min(whole_number(max_steps, "max_steps", 1), 2**62)
+    budget = min(whole_amount(max_steps, "max_steps", 1), 2**62)
     if method == "exact":
         _require_enumerable(n, rows.n_holes, max_bytes)
     complete = _merged(declared, rows.complete, workers)
@@ -132,7 +134,7 @@ def graph_posterior(
             )
         else:
             sample = _with_tempering(prior, complete, ess, seeds, budget, tolerance, workers)
-    # Without holes, the rows' order is never needed again.
+    # Without holes, only the distinct rows are kept.
     return GraphPosterior(
         prior, ess, rows if rows.n_holes else IncompleteData(declared, complete), sample
     )
@@ -167,10 +169,12 @@ def _with_tempering(
 ) -> GraphSample:
     start = prior.first_graph()
     chains = [TemperedChain(prior, rows, ess, start, seed) for seed in seeds]
-    sampling = Sampling(prior, chains, budget, tolerance or TOLERANCE, workers)
-    first = HyperDirichlet(prior.graph_of(start), prior.states, ess=ess)
-    sample = sample_of(*sampling.run(), first.log_marginal_likelihood(rows, workers=workers))
-    return sample._replace(best=sampling.polished_best())
+    sampler = GraphSampler(prior, chains, budget, tolerance or TOLERANCE, workers)
+    last, diagnostics = sampler.run()
+    best, log_posterior = sampler.polished_best()
+    if diagnostics.converged and sampler.overlooks(last, best, log_posterior):
+        diagnostics = replace(diagnostics, converged=False)
+    return sample_of(last, diagnostics)._replace(best=best)
 
 
 def _with_imputing(
@@ -187,9 +191,7 @@ def _with_imputing(
     start = prior.first_graph()
     chains = [ImputingChain(prior, data, complete, ess, start, seed, max_bytes) for seed in seeds]
     tolerance = tolerance or TOLERANCES_WITH_HOLES[len(prior.states) > EXACT_BY_DEFAULT]
-    sample = sample_of(
-        *Sampling(prior, chains, budget, tolerance, workers, data.n_holes).run(), None
-    )
+    sample = sample_of(*GraphSampler(prior, chains, budget, tolerance, workers, data.n_holes).run())
     if sample.probabilities.max() * sample.diagnostics.effective_sample_size >= 10:
         return sample
     # Visits cannot rank graphs that are each seen so rarely, so climb on the mean counts instead.
@@ -198,4 +200,6 @@ def _with_imputing(
     pooled = stacked([complete, *(Observations(data.filled(fill), weights) for fill in picked)])
     start = prior.matrix_of(prior.unpack(sample.best))
     climber = TemperedChain(prior, pooled, ess, start, seeds[0])
-    return sample._replace(best=Sampling(prior, [climber], budget, tolerance, 1).polished_best())
+    return sample._replace(
+        best=GraphSampler(prior, [climber], budget, tolerance, 1).polished_best()[0]
+    )

@@ -1,29 +1,26 @@
 """The posterior of a conjugate law, given data with missing values."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from hdfast._native.arguments import whole_number
-from hdfast._native.arrays import Floats
+from hdfast._native.arguments import whole_amount, whole_number
 from hdfast._native.draws import random_key
 from hdfast._native.threads import thread_count
 from hdfast.data.batches import gathered
 from hdfast.data.counts import Observations, stacked
 from hdfast.data.dataset import Dataset
 from hdfast.data.limits import fits, too_large
-from hdfast.graphs.names import FrozenDict
 from hdfast.inference.diagnostics import Diagnostics
 from hdfast.inference.gibbs import GibbsRun, run_gibbs
 from hdfast.inference.imputation import IncompleteData, completed_data
+from hdfast.inference.sampled import SampledMixture
 from hdfast.laws.graphical import GraphicalLaw
 from hdfast.laws.law import draw_options
-from hdfast.laws.mixture import Mixture
 from hdfast.networks.network import Network
 
 # By default the draws of the missing values number this many codes, within these limits.
-KEPT_CODES, DEFAULT_DRAWS = 1 << 24, (100, 4_000)
+KEPT_CODES, DEFAULT_DRAWS = 1 << 21, (100, 4_000)
 
 
 def missing_data_posterior(
@@ -52,9 +49,12 @@ def missing_data_posterior(
     draws : int, optional
         Completions of the data to keep: by default 4,000, or as few as 100 if holes are many.
     chains : int
+        How many independent chains to run.
     max_sweeps : int, optional
         Each chain's budget, beyond a first round that is always run. By default, enough for 20
         million updates of a row in all.
+    workers, max_bytes : int, optional
+        As in `HyperDirichlet.sample`.
 
     Examples
     --------
@@ -69,7 +69,7 @@ def missing_data_posterior(
     thread_count(workers)
     n_chains = whole_number(chains, "chains", 2)
     if max_sweeps is not None:
-        max_sweeps = whole_number(max_sweeps, "max_sweeps", 1)
+        max_sweeps = whole_amount(max_sweeps, "max_sweeps", 1)
     rows = IncompleteData(prior._states, gathered(data, prior._states, workers), max_bytes)
     if draws is None:
         draws = int(np.clip(KEPT_CODES // max(rows.n_holes, 1), *DEFAULT_DRAWS))
@@ -84,11 +84,14 @@ def missing_data_posterior(
     return MissingDataPosterior(prior, rows, run)
 
 
-class MissingDataPosterior(Mixture):
+class MissingDataPosterior(SampledMixture):
     """What `missing_data_posterior` gives: a mixture over completions of the data."""
+
+    _IF_UNCONVERGED = "Raise max_sweeps"
 
     def __init__(self, prior: GraphicalLaw, data: IncompleteData, run: GibbsRun) -> None:
         self._prior, self._data, self._run, self._states = prior, data, run, prior._states
+        self._diagnostics, self._traces = run.diagnostics, run.traces
         self._seen = prior.update(data.complete)
         first: dict[bytes, int] = {}
         same_as = [first.setdefault(fill.tobytes(), i) for i, fill in enumerate(run.fills)]
@@ -100,15 +103,6 @@ class MissingDataPosterior(Mixture):
     @property
     def prior(self) -> GraphicalLaw:
         return self._prior
-
-    @property
-    def diagnostics(self) -> Diagnostics:
-        return self._run.diagnostics
-
-    @property
-    def traces(self) -> Mapping[str, Floats]:
-        """The least settled cell counts, with axes ``(chain, draw)``."""
-        return FrozenDict({name: trace.copy() for name, trace in self._run.traces.items()})
 
     def completed(self, m: int = 5) -> list[Dataset]:
         """`m` data sets with every hole drawn from its posterior, for multiple imputation.
@@ -146,9 +140,6 @@ class MissingDataPosterior(Mixture):
     def _build(self, index: int) -> GraphicalLaw:
         filled = self._data.filled(self._run.fills[self._distinct[index]])
         return self._seen.update(Observations(filled, None))
-
-    def _before_use(self) -> None:
-        self.diagnostics.warn_unless_converged("Raise max_sweeps")
 
     def __repr__(self) -> str:
         holes, rows = self._data.n_holes, len(self._data.copies)

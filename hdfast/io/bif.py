@@ -13,11 +13,8 @@ from hdfast.data.states import States, as_states
 from hdfast.graphs.names import Variables, distinct, listing, select
 from hdfast.io.bif_text import BifText, Block
 from hdfast.io.compression import decompressing
-from hdfast.networks.joint import SUM_TOLERANCE
+from hdfast.networks.joint import ROUNDED_SUM
 from hdfast.networks.network import Network
-
-# Other programs print six digits. A row that is off by no more than this is rescaled.
-ROUNDED_SUM = 1e-4
 
 _TYPE = re.compile(r"type\s+discrete\s*\[\s*([0-9]{1,9})\s*\]\s*\{([^{}]*)\}")
 _ENTRY = re.compile(r"(?:\(([^()]*)\)|(table|default)\b)([-+0-9.eE,\s]*)")
@@ -58,7 +55,7 @@ def parse_bif(content: str) -> Network:
             parents[name], tables[name] = given, _table(text, block, states, family)
     if lacking := [v for v in states if v not in tables]:
         raise ValueError(f"there is no probability block for {listing(lacking)}")
-    return Network({v: parents[v] for v in states}, states, tables)
+    return Network._from_rounded({v: parents[v] for v in states}, states, tables)
 
 
 def _labels(text: BifText, block: Block, name: str) -> list[str]:
@@ -123,10 +120,7 @@ def _table(text: BifText, block: Block, states: States, family: Variables) -> Fl
             raise text.error(block.place, cause)
         rows = np.full((n_rows, shape[-1]), default or 0.0)
         rows[list(entries)] = np.reshape(list(entries.values()), (-1, shape[-1]))
-    with np.errstate(over="ignore", invalid="ignore"):
-        sums = rows.sum(1, keepdims=True)
-    rounded = (abs(sums - 1) > SUM_TOLERANCE / 2) & (abs(sums - 1) <= ROUNDED_SUM)
-    return np.divide(rows, sums, out=rows, where=rounded).reshape(shape)  # type: ignore[no-any-return]
+    return rows.reshape(shape)
 
 
 def _row_number(labels: list[str], codes: list[dict[str, int]], parents: list[str]) -> int:

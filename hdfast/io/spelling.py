@@ -1,30 +1,35 @@
 """Matching text as people type it to the names and labels that they mean."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 
-from hdfast.data.column import RawColumn
-from hdfast.data.states import Labels
-from hdfast.graphs.names import Variable
-
 MISSING = frozenset(["", "NA", "NaN", "N/A", "?"])
+# Other programs write these for a missing value, but each could also be a label.
+MAYBE_MISSING = frozenset(["nan", "n/a", "#n/a", "<na>", "null", "\\n"])
+
+_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_FORMULA_STARTS = "=+-@"
 
 
 class Spellings:
     """Some texts, grouped with those that differ only in case, width or a final full stop."""
 
-    def __init__(self, texts: Iterable[str]) -> None:
-        self.groups: defaultdict[str, list[str]] = defaultdict(list)
-        for text in dict.fromkeys(texts):
-            self.groups[self._key(text)].append(text)
+    def __init__(self, texts: Iterable[str] = ()) -> None:
+        self._groups: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        for text in texts:
+            self.add(text)
 
     @staticmethod
     def _key(text: str) -> str:
-        return unicodedata.normalize("NFKC", text).casefold().removesuffix(".")
+        return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
+
+    def add(self, text: str) -> None:
+        self._groups[self._key(text)][text] = None
 
     def alike(self, text: str) -> list[str]:
-        return self.groups.get(self._key(text), [])
+        return list(self._groups.get(self._key(text), ()))
 
     def resolve(self, text: str) -> str:
         """The one spelling that `text` can mean, or else `text` itself."""
@@ -32,27 +37,38 @@ class Spellings:
         return alike[0] if len(alike) == 1 else text
 
 
-def clean_labels(name: Variable, raw: RawColumn, states: Labels | None) -> RawColumn:
-    """Drops padding, marks what is missing, and settles labels that look alike."""
-    texts = [_unpadded(label) for label in raw.labels]
-    labels: list[str | None]
-    if states:
-        exact = set(map(str, states))
-        declared = Spellings(exact)
-        labels = [None if x in MISSING and x not in exact else declared.resolve(x) for x in texts]
-    else:
-        labels = [None if x in MISSING else unicodedata.normalize("NFC", x) for x in texts]
-        for alike in Spellings(filter(None, labels)).groups.values():
-            if len(alike) > 1:
-                raise ValueError(
-                    f"column {name!r} has both {alike[0]!r} and {alike[1]!r}. Declare its states: "
-                    "with one spelling to merge them, or with both to keep them apart"
-                )
-    return RawColumn(raw.codes, tuple(labels), all_used=raw.all_used)
+def is_number(text: str) -> bool:
+    return bool(_NUMBER.fullmatch(text))
 
 
-def _unpadded(text: str) -> str:
+def unpadded(cell: str) -> str:
     """After padding, quotes reach here as part of the cell."""
-    bare = text.strip()
-    quoted = text[:1].isspace() and len(bare) > 1 and bare[0] == bare[-1] == '"'
+    bare = cell.strip()
+    quoted = cell[:1].isspace() and len(bare) > 1 and bare[0] == bare[-1] == '"'
     return bare[1:-1].replace('""', '"') if quoted else bare
+
+
+def _needs_guard(text: str) -> bool:
+    while len(text) > 1 and text[0] == text[-1] == "'":
+        text = text[1:-1]
+    return (
+        text in MISSING
+        or text.casefold() in MAYBE_MISSING
+        or text != unicodedata.normalize("NFC", text.strip())
+        or (unicodedata.normalize("NFKC", text)[:1] in _FORMULA_STARTS and not is_number(text))
+    )
+
+
+def guarded(text: str) -> str:
+    """In apostrophes, if a spreadsheet would run it or reading would change it."""
+    return f"'{text}'" if _needs_guard(text) else text
+
+
+def unguarded(cell: str) -> str | None:
+    """What `guarded` put in apostrophes, or None for any other cell."""
+    is_guarded = len(cell) > 1 and cell[0] == cell[-1] == "'" and _needs_guard(cell)
+    return cell[1:-1] if is_guarded else None
+
+
+def name_in(cell: str) -> str:
+    return unguarded(cell) or cell

@@ -1,154 +1,165 @@
-"""Reading a CSV or TSV file as columns of labels."""
+"""Reading a CSV or TSV file in blocks, on several threads."""
 
-from collections.abc import Mapping
-from typing import Any
+import codecs
+import io
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
-from hdfast._native.arrays import AnyArray, Floats
-from hdfast._native.threads import thread_count
-from hdfast.data.arrow import from_arrow
+from hdfast._native.arrays import AnyArray
+from hdfast._native.threads import in_order_ahead
+from hdfast.data.arrow import from_texts
 from hdfast.data.column import RawColumn
-from hdfast.data.sources import Source
-from hdfast.data.states import States
-from hdfast.graphs.names import Variable, Variables
-from hdfast.io.header import Header, read_header
-from hdfast.io.spelling import clean_labels
+from hdfast.io.header import find_header
+from hdfast.io.request import Chunk, Request, Selection
+from hdfast.io.weights import as_weights
 
-TOTALS = frozenset(["total", "totals", "grand total", "sum"])
-
-
-def read_text(
-    path: str, declared: States, wanted: Variables | None, weights: str | None, workers: int | None
-) -> dict[Variable, RawColumn | Floats]:
-    header = read_header(path)
-    weighting = () if weights is None else (weights,)
-    places = header.places((*declared, *(wanted or ()), *weighting))
-    names = tuple(dict.fromkeys((*(wanted or places), *weighting)))
-    places = dict(zip(names, Source(tuple(places), places.__getitem__).fetch(names), strict=True))
-    # An unnamed first column holds row names. Any other must be a trailing separator's.
-    unnamed = [i for i, name in enumerate(header.names) if i and not name]
-    numeric = [] if weights is None else [places[weights]]
-    cells = _parse(path, header, [*places.values(), *unnamed], numeric, workers)
-    for i in unnamed:
-        if not _blank(cells[i]).all():
-            raise ValueError(f"column {i + 1} has values but no name in the header")
-
-    kept = _filled_rows(path, header, cells, workers)
-    columns: dict[Variable, RawColumn | Floats] = {}
-    labelled = {}
-    for name, i in places.items():
-        column = cells[i] if kept is None else cells[i].filter(kept)
-        if i in numeric:
-            columns[name] = _numbers(name, column)
-        else:
-            raw = from_arrow(name, column, declared=False)
-            raw.all_used = kept is None
-            columns[name] = labelled[name] = clean_labels(name, raw, declared.get(name))
-    _refuse_stray_rows({name: raw for name, raw in labelled.items() if name not in declared})
-    return columns
+BLOCK_BYTES = 1 << 22
+SAMPLE_BYTES, SAMPLE_LINES = 1 << 20, 200
+# A quoted cell may hold line breaks, but one this long is a quote left open.
+LONGEST_ROW_BYTES = 1 << 25
+OTHER_FORMATS = {
+    b"PK\x03\x04": "a spreadsheet or zip archive; save it as CSV",
+    b"\xd0\xcf\x11\xe0": "a spreadsheet; save it as CSV",
+    b"PAR1": "Parquet, so its name must end in .parquet",
+    b"\x1f\x8b": "compressed, so its name must end in .gz",
+    b"HDFAST ": "a saved law, not data",
+}
 
 
-def _parse(
-    path: str, header: Header, places: list[int], as_text: list[int], workers: int | None
-) -> dict[int, Any]:
-    if header.ends_file:
-        return dict.fromkeys(places, pa.chunked_array([], pa.string()))
-    ragged = []
+class _EndsInQuotesError(Exception):
+    """A block was cut at a line break within a cell."""
 
-    def on_ragged_row(row: Any) -> str:
-        if row.text.strip(header.separator + " \t"):
-            ragged.append(row)
-        return "error" if ragged else "skip"
 
-    encoded = pa.dictionary(pa.int32(), pa.string())
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.input_stream(path),
-            pyarrow.csv.ReadOptions(
-                use_threads=thread_count(workers) > 1,
-                skip_rows=header.lines,
-                column_names=[str(i) for i in range(len(header.names))],
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=header.separator,
-                newlines_in_values=True,
-                invalid_row_handler=on_ragged_row,
-            ),
-            pyarrow.csv.ConvertOptions(
-                include_columns=[str(i) for i in places],
-                column_types={str(i): pa.string() if i in as_text else encoded for i in places},
-            ),
-        )
-    except pa.ArrowInvalid:
-        if not ragged:
-            raise
-        raise ValueError(
-            f"the row {ragged[0].text[:80]!r} has {ragged[0].actual_columns} cells, but the header "
-            f"(line {header.lines}) has {len(header.names)}"
-        ) from None
-    return dict(zip(places, table.columns, strict=True))
+class TextFile:
+    is_text = True
+
+    def __init__(self, file: BinaryIO, request: Request) -> None:
+        if codecs.lookup(request.encoding).name not in ("utf-8", "utf-8-sig"):
+            file = pa.transcoding_input_stream(pa.PythonFile(file, "r"), request.encoding, "utf-8")
+        self._file, self._request, self._rest = file, request, b""
+        first = self._read_lines(SAMPLE_BYTES).removeprefix(codecs.BOM_UTF8)
+        for start, kind in OTHER_FORMATS.items():
+            if first.startswith(start):
+                raise ValueError(f"the file is {kind}")
+        lines = [line.decode() for line in islice(_lines_of(first), SAMPLE_LINES)]
+        if "\0" in "".join(lines[:1]):
+            raise UnicodeError
+        self._header = header = find_header(lines, request)
+        self._first = first[len("".join(lines[: header.lines]).encode()) :]
+        self.selection = Selection.of(header.names, request)
+        self.names = header.names if header.is_named else []
+        self.separator = header.separator
+
+    def _read_lines(self, size: int) -> bytes:
+        """About `size` bytes, up to the end of a line."""
+        block = self._rest
+        while more := self._file.read(size):
+            if cut := more.rfind(b"\n") + 1 or more.rfind(b"\r") + 1:
+                self._rest = more[cut:]
+                return b"".join([block, memoryview(more)[:cut]])
+            if len(block := block + more) > LONGEST_ROW_BYTES:
+                raise ValueError(f"a line is longer than {LONGEST_ROW_BYTES:,} bytes")
+        self._rest = b""
+        return block
+
+    def _blocks(self) -> Iterator[bytes]:
+        yield self._first
+        while block := self._read_lines(BLOCK_BYTES):
+            yield block
+
+    def chunks(self) -> Iterator[Chunk]:
+        """Blocks are parsed ahead on the guess that each begins a row, which is then checked."""
+        unfinished = b""
+        for block, result in in_order_ahead(self._parse, self._blocks(), self._request.workers):
+            try:
+                chunk = self._parse(unfinished + block) if unfinished else result()
+            except _EndsInQuotesError:
+                if len(unfinished := unfinished + block) > LONGEST_ROW_BYTES:
+                    break
+            else:
+                unfinished = b""
+                yield chunk
+        if unfinished:
+            line = next((x for x in _lines_of(unfinished) if x.count(b'"') % 2), unfinished)
+            raise ValueError(f"a quote is never closed, at {line[:80].decode(errors='replace')!r}")
+
+    def _parse(self, block: bytes) -> Chunk:
+        names, (places, weights, _) = self._header.names, self.selection
+        # An unnamed first column holds row names. Any other must be a trailing separator's.
+        unnamed = [i for i, name in enumerate(names) if i and not name]
+        wanted = [*places.values(), *unnamed, *([] if weights is None else [weights])]
+        cells = self._cells(block, wanted)
+        for i in unnamed:
+            if not _blank(cells[i]).all():
+                raise ValueError(f"column {i + 1} has values but no name in the header")
+        columns = [from_texts(v, cells[i]) for v, i in places.items()]
+        if len(names) > 1 and all(map(_has_blank, columns)):
+            # A row of nothing but separators is a spreadsheet's blank row.
+            every = self._cells(block, list(range(bool(not names[0]), len(names))))
+            kept = pa.array(~np.logical_and.reduce(list(map(_blank, every.values()))))
+            cells = {i: column.filter(kept) for i, column in cells.items()}
+            columns = [from_texts(v, cells[i]) for v, i in places.items()]
+        amounts = None if weights is None else as_weights(names[weights], cells[weights])
+        return Chunk(columns, amounts, len(columns[0]))
+
+    def _cells(self, block: bytes, places: list[int]) -> dict[int, Any]:
+        header, ragged, reached_end = self._header, [], []
+        # One cell too many makes Arrow show this row, unless an open quote has swallowed it.
+        last_row = "\0" + header.separator * len(header.names)
+        quoted = b'"' in block
+
+        def on_ragged_row(row: Any) -> str:
+            if row.text.endswith(last_row):
+                reached_end.append(row.text == last_row)
+            elif row.text.strip(header.separator + " \t"):
+                ragged.append(row)
+            return "error" if ragged else "skip"
+
+        keys = list(map(str, range(len(header.names))))
+        content = b"%b\n%b" % (block, last_row.encode()) if quoted or not block else block
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(content),
+                pyarrow.csv.ReadOptions(
+                    use_threads=False, block_size=len(content) + 1, column_names=keys
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=header.separator,
+                    newlines_in_values=quoted,
+                    invalid_row_handler=on_ragged_row,
+                ),
+                pyarrow.csv.ConvertOptions(
+                    include_columns=[keys[i] for i in places],
+                    column_types={keys[i]: pa.binary() for i in places},
+                ),
+            )
+        except pa.ArrowInvalid:
+            if not ragged:
+                raise
+            raise ValueError(
+                f"the row {ragged[0].text[:80]!r} has {ragged[0].actual_columns} cells, but the "
+                f"header has {len(header.names)}"
+            ) from None
+        if quoted and not any(reached_end):
+            raise _EndsInQuotesError
+        return dict(zip(places, table.columns, strict=True))
+
+
+def _lines_of(block: bytes) -> Iterator[bytes]:
+    for line in io.BytesIO(block):
+        yield from line.splitlines(keepends=True)
+
+
+def _has_blank(column: RawColumn) -> bool:
+    return not all(label.strip() for label in column.labels)
 
 
 def _blank(column: Any) -> AnyArray:
-    parts = [np.zeros(0, bool)]
-    for chunk in column.chunks:
-        encoded = pa.types.is_dictionary(chunk.type)
-        blank = pc.equal(pc.utf8_trim_whitespace(chunk.dictionary if encoded else chunk), "")
-        if not pc.any(blank).as_py():
-            parts.append(np.zeros(len(chunk), bool))
-        else:
-            parts.append(np.asarray(blank.take(chunk.indices) if encoded else blank))
-    return np.concatenate(parts)
+    import pyarrow.compute as pc
 
-
-def _filled_rows(
-    path: str, header: Header, cells: Mapping[int, Any], workers: int | None
-) -> AnyArray | None:
-    """A mask of the rows that hold more than separators, or None if all do."""
-    if len(header.names) == 1:
-        return None
-    blank: Any = True
-    for column in cells.values():
-        if not (blank := blank & _blank(column)).any():
-            return None
-    if unread := [i for i in range(len(header.names)) if i not in cells]:
-        for column in _parse(path, header, unread, unread, workers).values():
-            blank &= _blank(column)
-    return np.asarray(~blank)
-
-
-def _numbers(name: Variable, column: Any) -> Floats:
-    text = pc.utf8_trim_whitespace(column)
-    try:
-        return np.asarray(text.cast(pa.float64()))
-    except pa.ArrowInvalid:
-        number = pc.match_substring_regex(text, r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$")
-        row = pc.index(number, False).as_py()
-        raise ValueError(
-            f"column {name!r} has {text[row].as_py()!r} in row {row} (counting from 0), and must "
-            "hold a weight such as 12 or 1.5"
-        ) from None
-
-
-def _refuse_stray_rows(columns: Mapping[Variable, RawColumn]) -> None:
-    """Headers and totals among the rows would otherwise be counted as observations."""
-    if columns and all(str(name) in raw.labels for name, raw in columns.items()):
-        raise ValueError(
-            "every column's name is also one of its values: the header is missing or repeated. "
-            "If it is neither, declare the states"
-        )
-    for name, raw in columns.items():
-        label = raw.labels[raw.codes[-1]] if len(raw.codes) > 2 else None
-        if (
-            label
-            and label.casefold().rstrip(":") in TOTALS
-            and (raw.codes == raw.codes[-1]).sum() == 1
-        ):
-            raise ValueError(
-                f"the last row, with {label!r} in column {name!r}, looks like a row of totals. "
-                "Remove it, or declare that column's states"
-            )
+    return np.asarray(pc.match_substring_regex(column, r"^\s*$"), bool)

@@ -1,5 +1,6 @@
 """The classical Dirichlet law."""
 
+import os
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from hdfast._native.arguments import whole_number
 from hdfast._native.arrays import AnyArray, Floats, Integers
 from hdfast._native.draws import random_key
+from hdfast._native.pickling import HoldsArrays
 from hdfast.data.foreign import by_labels, index_labels, is_series
 from hdfast.data.limits import fits, too_large
 from hdfast.data.numbers import (
@@ -31,7 +33,7 @@ from hdfast.networks.simulation import check_total, multinomial_counts
 from hdfast.networks.structure import label_order
 
 
-class Dirichlet:
+class Dirichlet(HoldsArrays):
     """The Dirichlet law on vectors of k probabilities.
 
     Parameters
@@ -202,6 +204,12 @@ class Dirichlet:
         size = None if replicates is None else whole_number(replicates, "replicates", 0)
         probabilities = self.sample(size, rng=rng, workers=workers)
         return multinomial_counts(total, probabilities, random_key(rng))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a file that `hdfast.load` reads back exactly."""
+        from hdfast.io.saving import save
+
+        save(self, path)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_density"}

@@ -102,8 +102,9 @@ class GraphicalLaw(Law):
     def update(self, data: Any, *, workers: int | None = None) -> Self:
         """The posterior given `data`.
 
-        That is anything that `Dataset` takes; or an iterable of such batches, which are read one
-        at a time; or `Counts`. Columns and labels are matched by name. Other columns are ignored.
+        That is anything that `Dataset` takes; or an iterable of such batches, a file or a Dask
+        DataFrame, which are read a part at a time; or `Counts`.
+        Columns and labels are matched by name. Other columns are ignored.
         """
         return self._with(self._parameters.update(self._parameters.count(data, workers)))
 
@@ -287,6 +288,9 @@ class GraphicalLaw(Law):
         By default a block holds about 8 MB.
         """
         return in_blocks(self.sample, self.n_cells, size, block_size, rng, start, log, workers)
+
+    def _one_network(self, key: int) -> Network:
+        return self.sample(rng=key)
 
     def _fill_query(
         self, question: Question, draws: DrawOptions, out: Floats, max_bytes: float | None

@@ -1,6 +1,7 @@
 """The questions that any law on networks answers, be it conjugate or a mixture."""
 
 import math
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -10,12 +11,14 @@ import numpy as np
 from hdfast._native.arguments import whole_number
 from hdfast._native.arrays import AnyArray, Floats, Integers
 from hdfast._native.draws import first_draw, random_key
+from hdfast._native.pickling import HoldsArrays
 from hdfast._native.threads import thread_count
 from hdfast.data.dataset import observations_but_for, observations_for
 from hdfast.data.limits import fits, quantity, too_large
 from hdfast.data.states import Labels, States
 from hdfast.graphs.names import Variable, Variables, select
 from hdfast.networks.likelihood import normalised
+from hdfast.networks.network import Network
 from hdfast.networks.question import Evidence, Question
 from hdfast.networks.result import QueryResult
 from hdfast.networks.simulation import MOST_NETWORKS, RowBuffer, check_total, table_of_counts
@@ -31,7 +34,7 @@ class DrawOptions(NamedTuple):
     picks: Integers | None = None  # Offsets from `start`, unless they are consecutive.
 
 
-class Law(ABC):
+class Law(HoldsArrays, ABC):
     """A law on the distributions of some variables."""
 
     _states: States
@@ -60,8 +63,9 @@ class Law(ABC):
     ) -> QueryResult:
         """Draws of the probabilities of `variables`, given labels of others.
 
-        It equals ``sample(size, rng=rng).query(variables, given)`` to rounding, but draws only the
-        rows that matter and keeps none of them. The options are those of `sample`.
+        It draws only the rows that matter, and keeps none of them. Where the law has `sample`, it
+        equals ``sample(size, rng=rng).query(variables, given)`` to rounding. The options are those
+        of `HyperDirichlet.sample`.
 
         Examples
         --------
@@ -142,7 +146,7 @@ class Law(ABC):
     def log_predictive(
         self, data: Any, *, workers: int | None = None, max_bytes: float | None = None
     ) -> Floats:
-        """The exact log probability of each row, were it the next one seen.
+        """The log probability of each row, were it the next one seen: exact, unless from chains.
 
         Missing values are summed out. Weights are not applied.
         """
@@ -157,7 +161,7 @@ class Law(ABC):
         workers: int | None = None,
         max_bytes: float | None = None,
     ) -> Floats:
-        """The exact predictive probability of each state of `target`, given the rest of each row.
+        """The predictive probability of each state of `target`, given the rest of each row.
 
         The axes are ``(row, state)``. The target's own column is not needed, and not read. Missing
         values are summed out.
@@ -179,6 +183,16 @@ class Law(ABC):
             column[:] = state
             row[:] = self._log_predictive(codes, workers, max_bytes)
         return logs.T
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a file that `hdfast.load` reads back exactly. A failure changes nothing."""
+        from hdfast.io.saving import save
+
+        save(self, path)
+
+    @abstractmethod
+    def _one_network(self, key: int) -> Network:
+        """The first draw."""
 
     @abstractmethod
     def _fill_query(

@@ -13,6 +13,7 @@ from hdfast._native.progress import Progress
 from hdfast.data.sparse import run_starts
 from hdfast.laws.graphical import GraphicalLaw
 from hdfast.laws.law import DrawOptions, Law
+from hdfast.networks.network import Network
 from hdfast.networks.question import Evidence, Question
 from hdfast.networks.simulation import RowBuffer
 
@@ -63,6 +64,10 @@ class Mixture(Law):
             for first, end in pairwise(edges):
                 progress.reach(first)
                 yield self._component(int(chosen[offsets[first]])), offsets[first:end]
+
+    def _one_network(self, key: int) -> Network:
+        ((law, _),) = self._picked(DrawOptions(key, 0, False, None), 1)
+        return law._one_network(key)
 
     def _fill_query(
         self, question: Question, draws: DrawOptions, out: Floats, max_bytes: float | None

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hdfast._native.arrays import AnyArray, Floats
+from hdfast._native.pickling import rebuild
 from hdfast.data.batches import Tally, count_batches
 from hdfast.data.counts import Counts, cell_keys
 from hdfast.data.layout import Layout, margin
@@ -164,4 +165,4 @@ class Parameters:
         return Shares(alpha, total, np.log(total), alpha / total, rest / total)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Parameters, (self.layout, self.prior, self.counts)
+        return rebuild, (Parameters, self.layout, self.prior, self.counts)

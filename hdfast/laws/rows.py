@@ -3,13 +3,14 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hdfast._native.arrays import AnyArray, Floats, Integers
 from hdfast._native.draws import Sampler
 from hdfast._native.log_gamma import LogSum, log_rising_sum, precise_log_moment, row_sums
+from hdfast._native.pickling import rebuild
 from hdfast.laws.shares import Shares
 
 # A term is good to about 2e-16 of its size. Up to this much cancellation, the sum keeps 1e-12.
@@ -61,8 +62,8 @@ class DirichletRows:
         total, log_total = (self.spread(x) + 0 * mean for x in self.capped_totals_and_logs())
         return Shares(self.alpha, total, log_total, mean, np.where(major, minor_sums, 1 - mean))
 
-    def __reduce__(self) -> tuple[type["DirichletRows"], tuple[Floats, Integers]]:
-        return DirichletRows, (self.alpha, self.runs)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return rebuild, (DirichletRows, self.alpha, self.runs)
 
 
 class Moment(NamedTuple):

@@ -9,6 +9,7 @@ import numpy as np
 
 from hdfast._native.arrays import AnyArray, Floats
 from hdfast._native.log_gamma import logarithms
+from hdfast._native.pickling import rebuild
 from hdfast._native.programs import LEAST_EXACT
 from hdfast._native.progress import Progress
 from hdfast._native.threads import split
@@ -221,4 +222,4 @@ class Batch:
         return self._trusted(self._structure, values, self._log, origin)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._trusted, (self._structure, self._values, self._log, self._origin)
+        return rebuild, (self._trusted, self._structure, self._values, self._log, self._origin)

@@ -15,7 +15,7 @@ from hdfast.data.states import Labels, States, as_states
 from hdfast.graphs.dag import Dag, as_dag
 from hdfast.graphs.names import Variable, listing
 from hdfast.networks.batch import Batch
-from hdfast.networks.joint import SUM_TOLERANCE, Joint, complete_dag, dag_of
+from hdfast.networks.joint import ROUNDED_SUM, SUM_TOLERANCE, Joint, complete_dag, dag_of
 from hdfast.networks.likelihood import class_logs, log_probabilities, normalised
 from hdfast.networks.question import Evidence, Question
 from hdfast.networks.result import QueryResult
@@ -92,6 +92,32 @@ class Network(Batch):
         table.require_markov(dag, tolerance)
         structure = Structure(dag, states)
         return cls._trusted(structure, structure.layout.flatten(table.conditional_tables(dag)))
+
+    @classmethod
+    def _from_rounded(
+        cls, dag: Any, states: States, tables: Mapping[Variable, Floats]
+    ) -> "Network":
+        """The tables are used up."""
+        for table in tables.values():
+            with np.errstate(over="ignore", invalid="ignore"):
+                sums = table.sum(-1, keepdims=True)
+            rounded = (abs(sums - 1) > SUM_TOLERANCE / 2) & (abs(sums - 1) <= ROUNDED_SUM)
+            np.divide(table, sums, out=table, where=rounded)
+        return cls(dag, states, tables)
+
+    @staticmethod
+    def from_pgmpy(model: Any) -> "Network":
+        """From a ``DiscreteBayesianNetwork`` with all its tables."""
+        from hdfast.io.peers import from_pgmpy
+
+        return from_pgmpy(model)
+
+    @staticmethod
+    def from_pyagrum(model: Any) -> "Network":
+        """From a ``BayesNet``."""
+        from hdfast.io.peers import from_pyagrum
+
+        return from_pyagrum(model)
 
     @property
     def dag(self) -> Dag:
@@ -239,6 +265,30 @@ class Network(Batch):
         from hdfast.io.bif_writer import write_bif
 
         write_bif(self, path)
+
+    def to_pgmpy(self) -> Any:
+        """A single network as a ``DiscreteBayesianNetwork``."""
+        from hdfast.io.peers import to_pgmpy
+
+        return to_pgmpy(self)
+
+    def to_pyagrum(self) -> Any:
+        """A single network as a ``BayesNet``. Names and labels become text."""
+        from hdfast.io.peers import to_pyagrum
+
+        return to_pyagrum(self)
+
+    def to_xarray(self) -> Any:
+        """A Dataset with each table, as ``p(variable)``."""
+        from hdfast.io.labelled import network_dataset
+
+        return network_dataset(self)
+
+    def to_arviz(self) -> Any:
+        """A batch of draws, as one chain."""
+        from hdfast.io.labelled import independent_draws
+
+        return independent_draws(self.to_xarray())
 
     def __repr__(self) -> str:
         draws = "" if self.size is None else f", {self.size:,} draws"

@@ -92,6 +92,24 @@ class QueryResult:
             return pandas.Series(self._values.ravel(), index, name=self._title(), copy=True)
         return pandas.DataFrame(self._values.reshape(-1, len(index)), columns=index, copy=True)
 
+    def to_xarray(self) -> Any:
+        """A DataArray with a dimension for any draws, and for each variable."""
+        from hdfast.io.labelled import result_array
+
+        return result_array(self)
+
+    def to_arviz(self) -> Any:
+        """The draws, as one chain."""
+        from hdfast.io.labelled import independent_draws
+
+        return independent_draws(self.to_xarray())
+
+    def plot(self, level: float = 0.95, *, ax: Any = None) -> Any:
+        """Each cell's mean and credible interval, as `hdfast.plot.intervals` draws them."""
+        from hdfast.plot import intervals
+
+        return intervals(self, level, ax=ax)
+
     def _title(self) -> str:
         asked = ", ".join(map(str, self._states))
         given = ", ".join(f"{v}={label!r}" for v, label in self._given.items())

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hdfast._native.arguments import whole_number
+from hdfast._native.arguments import whole_amount, whole_number
 from hdfast._native.arrays import AnyArray, Floats, Integers
 from hdfast._native.rows import RowWork
 from hdfast.data.column import code_type
@@ -82,9 +82,7 @@ def simulate_into(
 
 
 def check_total(n: Any) -> int:
-    """A whole float will do, such as a data set's `total`."""
-    n = int(n) if isinstance(n, float) and n.is_integer() else n
-    if whole_number(n, "n", 0) >= 2**63:
+    if whole_amount(n, "n", 0) >= 2**63:
         raise ValueError(f"n is {n:,}, and must be below 2**63")
     return int(n)
 

@@ -46,11 +46,11 @@ class Summary:
         index = pandas_index(self.states)
         return pandas.DataFrame({k: v.ravel() for k, v in self._columns().items()}, index)
 
-    def _table(self) -> Table:
+    def _table(self, most_rows: int | None = 60) -> Table:
         names = dict(zip(("lower", "upper"), interval_names(self.level), strict=True))
         names["mean"] = "mean log" if self.log else "mean"
         columns = {names.get(name, name): values for name, values in self._columns().items()}
-        return labelled_table(self.states, columns, most_rows=60)
+        return labelled_table(self.states, columns, most_rows)
 
     def __repr__(self) -> str:
         return str(self._table())
@@ -79,47 +79,57 @@ def summary(draws: Any, level: float = 0.95) -> Summary:
     quantity   mean     sd    25%    75%  mc_error
     odds      2.000  1.000  1.500  2.500    0.5774
     """
-    if hasattr(draws, "summary"):
+    if hasattr(type(draws), "summary"):
         return draws.summary(level)  # type: ignore[no-any-return]
+    return summarise(*draws_and_states(draws), level)
+
+
+def draws_and_states(draws: Any) -> tuple[Floats, Mapping[Variable, Labels]]:
+    if hasattr(type(draws), "summary"):
+        return np.asarray(draws), draws.states
     if library_of(draws) in ("pandas", "polars") and hasattr(draws, "columns"):
         draws = {name: draws[name] for name in draws.columns}
     if isinstance(draws, Mapping):
         columns = [as_numbers(column, f"draws[{name!r}]") for name, column in draws.items()]
         if not columns or any(column.shape != (columns[0].size,) for column in columns):
             raise ValueError("draws must map names to vectors of one length")
-        return summarise(np.stack(columns, 1), {"quantity": tuple(draws)}, level)
+        return np.stack(columns, 1), {"quantity": tuple(draws)}
     values = np.atleast_1d(as_numbers(draws, "draws"))
-    axes = {f"axis {i}": tuple(range(size)) for i, size in enumerate(values.shape[1:], 1)}
-    return summarise(values, axes, level)
+    return values, {f"axis {i}": tuple(range(n)) for i, n in enumerate(values.shape[1:], 1)}
 
 
 def summarise(draws: Floats, states: Mapping[Variable, Labels], level: float) -> Summary:
     check_level(level)
-    n, tail = len(draws), (1 - level) / 2
+    n = len(draws)
     if n < 2:
         raise ValueError(f"a summary needs at least 2 draws, not {n}")
     flat = draws.reshape(n, -1)
     rows = np.empty((4, flat.shape[1]))
     for first, end in split(flat.shape[1], max(SORTED_VALUES // n, 1)):
-        # Sorting is vectorised in NumPy, and faster than its quantile.
-        ordered = np.array(flat[:, first:end].T, np.float64, order="C")
-        ordered.sort()
-        if not np.isfinite(ordered[:, [0, -1]]).all():
+        cells = np.array(flat[:, first:end].T, np.float64, order="C")
+        sizes = np.maximum(-cells.min(1, keepdims=True), cells.max(1, keepdims=True))
+        if not np.isfinite(sizes).all():
             rule = "finite. Where probabilities underflow, work from log=True"
             require(np.isfinite(draws), draws, indexed("draws"), rule)
-        rows[2:, first:end] = _quantile(ordered, tail), _quantile(ordered, 1 - tail)
+        rows[2:, first:end] = quantiles(cells, level)
         # Scaled, so that the squares of probabilities near 1e-200 do not vanish.
-        powers = np.frexp(np.maximum(-ordered[:, :1], ordered[:, -1:]))[1].clip(-1000, 1000)
-        ordered *= np.ldexp(1.0, -powers)
-        means = ordered.mean(1, keepdims=True)
-        ordered -= means
-        sds = np.sqrt(np.square(ordered, out=ordered).sum(1, keepdims=True) / (n - 1))
+        powers = np.frexp(sizes)[1].clip(-1000, 1000)
+        cells *= np.ldexp(1.0, -powers)
+        means = cells.mean(1, keepdims=True)
+        cells -= means
+        sds = np.sqrt(np.square(cells, out=cells).sum(1, keepdims=True) / (n - 1))
         rows[:2, first:end] = np.ldexp([means, sds], powers)[..., 0]
     mean, sd, lower, upper = rows.reshape(4, *draws.shape[1:])
     return Summary(states, level, mean, sd, lower, upper, sd / math.sqrt(n))
 
 
-def _quantile(ordered: Floats, probability: float) -> Floats:
-    place = probability * (ordered.shape[1] - 1)
-    below, above = ordered[:, math.floor(place)], ordered[:, math.ceil(place)]
-    return np.asarray(below + (above - below) * (place % 1))
+def quantiles(rows: Floats, level: float) -> list[Floats]:
+    """The ends of each row's equal-tailed interval. The rows are reordered."""
+    ends, last = [], rows.shape[1] - 1
+    for place in (1 - level) / 2 * last, (1 + level) / 2 * last:
+        # NumPy vectorises a partition at one place, but not its own quantile.
+        rank = min(math.floor(place), last - 1)
+        rows.partition(rank)
+        below, above = rows[:, rank], rows[:, rank + 1 :].min(1)
+        ends.append(below + (above - below) * (place - rank))
+    return ends

@@ -13,7 +13,7 @@ from places import public
 import hdfast as hd
 from hdfast.data.counts import Observations
 from hdfast.data.states import as_states
-from hdfast.inference.graph_prior import bit_sets
+from hdfast.inference.bits import bit_sets
 from hdfast.inference.graph_sample import scores_of
 
 STATES = {"a": 2, "b": 3, "c": 2, "d": 2, "e": 1}
@@ -126,7 +126,7 @@ def test_scores_of_sets_of_any_size(simd, weighted, size, k):
         rows
     )
     for cache_bytes in 1, 1 << 20:
-        score = scores_of(states, rows, 3, cache_bytes).of(bit_sets(np.ones(size, bool)))
+        score = scores_of(states, rows, 3, cache_bytes).score(bit_sets(np.ones(size, bool)))
         assert score == pytest.approx(expected, rel=1e-11)
 
 
@@ -256,3 +256,19 @@ def test_what_cannot_be_enumerated_is_refused():
     for data, cause in (no_rows(9), "9 variables"), ({"a": [0, None], "b": [0, 1]}, "1 missing"):
         with pytest.raises(ValueError, match=cause):
             hd.graph_posterior(data, method="exact")
+
+
+@pytest.mark.parametrize(("n", "k", "parts", "holes"), [(8, 10, 2, 0), (9, 2, 5, 0), (3, 7, 2, 1)])
+def test_an_interaction_of_which_no_part_shows_is_found(n, k, parts, holes):
+    rows = np.random.default_rng(0).integers(k, size=(3_000, n))
+    rows[:, parts] = rows[:, :parts].sum(1) % k
+    rows[:holes, 0] = -1
+    posterior = hd.graph_posterior(rows, rng=0, max_steps=2e7)
+    assert tuple(range(parts + 1)) in posterior.best.cliques
+    assert posterior.edge_probabilities()[0, parts] > 0.999
+
+
+def test_batches_give_the_posterior_of_their_rows():
+    batches = (columns(ROWS[:2]), columns(ROWS[2:]))
+    found = hd.graph_posterior(iter(batches), ess=2).edge_probabilities()
+    np.testing.assert_allclose(found, mean_edges(GRAPHS, WEIGHTS), 0, 1e-12)

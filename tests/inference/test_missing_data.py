@@ -89,9 +89,9 @@ def test_one_seed_gives_one_result_and_update_takes_more_rows():
 
 def test_chains_that_are_stuck_apart_say_so():
     """A column never seen can be named either way round, and each chain picks one."""
-    shown = np.repeat([0, 1], 100)
+    shown = np.repeat([0, 1], 2_000)
     prior = hd.HyperDirichlet(nx.star_graph(4), dict.fromkeys(range(5), 2))
-    rows = {0: [None] * 200} | dict.fromkeys(range(1, 5), shown)
+    rows = {0: [None] * 4_000} | dict.fromkeys(range(1, 5), shown)
     posterior = hd.missing_data_posterior(prior, rows, rng=0, chains=8, draws=100, max_sweeps=1)
     assert posterior.diagnostics.r_hat > 2
     with pytest.warns(hd.ConvergenceWarning, match="NOT converged"):
@@ -106,3 +106,12 @@ def test_the_clinical_table():
     assert posterior.diagnostics.converged
     filled = posterior.completed(3)[0].to_pandas().astype(str)
     assert ((filled == raw) == (raw != "NA")).all(axis=None)
+
+
+@pytest.mark.parametrize("copies", [2, 30])
+def test_equal_rows_do_not_hold_each_other_in_place(copies):
+    prior = hd.HyperDirichlet("a:b", {"a": 2, "b": 2}, ess=1e-4)
+    rows = {"a": [0] * copies + [1, 1], "b": [None] * copies + [0, 1]}
+    for seed in range(6):
+        posterior = hd.missing_data_posterior(prior, rows, rng=seed, draws=1_000)
+        assert posterior.class_probabilities("b", {"a": [0]})[0, 0] == pytest.approx(0.5, abs=0.15)

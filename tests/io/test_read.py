@@ -1,6 +1,9 @@
 import gzip
+import io
+import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from places import LIZARDS, public
 
@@ -46,6 +49,11 @@ SAVED_AS = {
     "title with a comma": "Lizards, 1968\n" + CLEAN.replace(",", ";"),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "row names": each_line(lambda i, line: f'"{i or ""}",{line}'),
+    "R's table": each_line(lambda i, line: f'"{i}",' * bool(i) + line),
+    "separators after rows only": each_line(lambda i, line: line + "," * bool(i)),
+    "separator after the header only": each_line(lambda i, line: line + "," * (not i)),
+    "title as wide as the table": "Lizards, Bimini, Schoener, 1968\n" + CLEAN,
+    "old Mac": CLEAN.replace("\n", "\r"),
     "real counts": each_line(lambda i, line: line + ".0" * bool(i)),
 }
 
@@ -120,15 +128,30 @@ def test_a_header_alone_is_no_rows(read, text):
     ("text", "message"),
     [
         ("", "the file is empty"),
-        (CLEAN + "sagrei,wide\n", "the row 'sagrei,wide' has 2 cells, but the header .* has 4"),
+        (CLEAN + "sagrei,wide\n", "the row 'sagrei,wide' has 2 cells, but the header has 4"),
         (CLEAN + "Total,,,409\n", "looks like a row of totals"),
         (CLEAN.replace("35", "3x5"), "'count' has '3x5' in row 1"),
         (CLEAN.replace("35", ""), "'count' has '' in row 1"),
-        (CLEAN.replace("35", "-35"), "weight in row 1 .* is -35"),
+        (CLEAN.replace("35", "-35"), "has '-35' in row 1"),
         (CLEAN.replace("height", "species"), "'species' is repeated in the header"),
         (CLEAN.replace("height", ""), "column 3 has values but no name"),
         (CLEAN.replace("count", "n"), "no column 'count'"),
         ("a;count\nx;1,5\ny;2,5\n", "separator could be|'count' has '1,5'"),
+        (CLEAN + ",,,409\n", "looks like a row of totals"),
+        (
+            CLEAN + "Gesamt,wide,low,409\n",
+            "'Gesamt' in column 'species' looks like a row of totals",
+        ),
+        (CLEAN.replace("count\n", "count\nAll,wide,low,409\n"), "'All' .* row of totals"),
+        (
+            CLEAN.replace("sagrei,wide,low", '"sagrei,wide,low'),
+            "quote is never closed, at '\"sagrei",
+        ),
+        (CLEAN.replace("sagrei,wide", '"sagrei,wide'), "stray quote|cells, but the header"),
+        (CLEAN.replace("wide,low,11", "NULL,low,11"), "'NULL' in row 3 .* may be a missing value"),
+        (CLEAN + LINES[0] + "\n", "'count' has 'count' in row 8"),
+        ("x" * 200_000 + "," + CLEAN, "line 1 cannot be read"),
+        (gzip.compress(b"a,b"), "must end in .gz"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
         ((CLEAN + "a,b,c,1\n" * 9_000 + "é,b,c,1\n").encode("latin-1"), "not UTF-8"),
     ],
@@ -139,10 +162,116 @@ def test_a_bad_file_is_explained(read, text, message):
         read(text, weights="count")
 
 
-def test_a_missing_or_repeated_header_is_noticed(read):
-    for text in ("x,p\ny,p\nx,q\n", "a,b\nx,p\na,b\ny,q\n"):
-        with pytest.raises(ValueError, match="header is missing or repeated"):
-            read(text)
+def test_a_file_without_a_header(read):
+    rows, names = "\n".join(LINES[1:]), LINES[0].split(",")
+    assert read(rows, weights=3).counts(["0", "1", "2"]).tolist() == COUNTS
+    named = read(rows, header=False, columns=names[:3], weights="count")
+    assert named.counts(names[:3]).tolist() == COUNTS
+    assert read(rows, named.states, weights="count").counts(names[:3]).tolist() == COUNTS
+    with pytest.raises(ValueError, match="has no header, so its columns are '0', '1', '2', '3'"):
+        read(rows, weights="count")
+    assert read("0,1,2\n0,1,1\n1,0,0\n").variables == ("0", "1", "2")
+    assert len(read("0,1,2\n0,1,1\n1,0,0\n")) == 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0,1\n0,0\n1,1\n",
+        "2019,2020\n0,0\n1,1\n",
+        "gt\n" + "A|C\nC|C\n" * 5,
+        "Survey, Bimini\nspecies,height\n" + "x,u\ny,v\n" * 5,
+    ],
+)
+def test_an_unclear_header_is_not_guessed(read, text):
+    with pytest.raises(ValueError, match="may or may not be the header"):
+        read(text)
+
+
+def test_options_settle_what_is_unclear(read):
+    assert len(read("0,1\n0,0\n1,1\n", header=True)) == 2
+    assert read("gt\nA|C\nC|C\n", separator=",").states == {"gt": ("A|C", "C|C")}
+    assert read("café,b\né,x\n".encode("utf-16"), encoding="utf-16").states["café"] == ("é",)
+    with pytest.raises(ValueError, match="header is missing or repeated"):
+        read("a,b\nx,p\na,b\ny,q\n")
+
+
+@pytest.mark.parametrize(
+    ("name", "cell", "kind"),
+    [("id", "P{}", "an ID"), ("mass", "{}.25", "a measurement"), ("Freq", "{}", "counts")],
+)
+def test_a_column_that_is_no_variable_is_named(read, name, cell, kind):
+    text = f"a,{name}\n" + "".join(f"{i % 2},{cell.format(i)}\n" for i in range(30))
+    with pytest.raises(ValueError, match=f"column '{name}' looks like {kind}"):
+        read(text)
+    assert read(text, columns=["a"]).counts("a").tolist() == [15, 15]
+    assert len(read(text, screen=False).states[name]) == 30
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_blocks_cut_anywhere_give_the_same_rows(read, monkeypatch, workers):
+    labels = ["x", 'two\nlines, "quoted"', "y" * 17 + "a" + "y" * 17, "y" * 35, "\n" * 70 + "z"]
+    chosen = np.random.default_rng(0).integers(5, size=3_000)
+    text = pd.DataFrame({"a": np.array(labels)[chosen], "b": chosen}).to_csv(index=False)
+    monkeypatch.setattr("hdfast.io.text.SAMPLE_BYTES", 2_000)
+    monkeypatch.setattr("hdfast.io.text.BLOCK_BYTES", 333)
+    data = read(text, {"a": [x.strip() for x in labels], "b": 5}, workers=workers)
+    np.testing.assert_array_equal(data.counts(["a", "b"]), np.diag(np.bincount(chosen)))
+    with pytest.raises(ValueError, match="has 'w' in row 3000 "):
+        read(text + "w,0\n", data.states, workers=workers)
+
+
+def test_a_law_streams_a_file_and_reads_only_its_columns(tmp_path):
+    frame = pd.DataFrame({"id": range(40), "B": ["YES", "no"] * 20, "a": [1.0, 0.0, 0.0, 0.0] * 10})
+    frame.to_csv(tmp_path / "t.tsv.bz2", sep="\t")
+    prior = hd.HyperDirichlet("a:b", {"a": 2, "b": ["no", "yes"]}, ess=4)
+    with open(tmp_path / "t.csv", "w+b") as file:
+        frame.to_csv(file)
+        file.seek(0)
+        for data in tmp_path / "t.tsv.bz2", hd.scan(tmp_path / "t.tsv.bz2"), hd.scan(file):
+            assert prior.update(data).table(["a", "b"]).tolist() == [[21, 11], [1, 11]]
+
+
+def test_a_scan_finds_its_states_and_can_be_read_again():
+    scan = hd.scan(io.BytesIO(CLEAN.encode()), weights="count")
+    prior = hd.HyperDirichlet("species:height", {v: scan.states[v] for v in ("species", "height")})
+    assert prior.update(scan).ess == prior.update(list(scan)).ess == 410
+
+
+def test_memory_stays_flat_as_a_file_grows(tmp_path, monkeypatch):
+    monkeypatch.setattr("hdfast.io.text.BLOCK_BYTES", 1 << 16)
+    monkeypatch.setattr("hdfast.io.files.SPOOLED_BYTES", 1 << 16)
+    path, peaks = tmp_path / "t.csv", []
+    for n in 300_000, 3_000_000:
+        path.write_text("a,b\n" + "x,p\ny,q\n" * (n // 2))
+        tracemalloc.start()
+        scan = hd.scan(path, workers=2)
+        assert hd.HyperDirichlet("a:b", scan.states).update(scan).ess == n + 1
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < peaks[0] + 1e6
+
+
+def test_parquet_keeps_types_levels_and_missing_values(tmp_path):
+    levels = pd.Categorical(["hi", "lo", "hi"], ["lo", "mid", "hi"])
+    frame = pd.DataFrame({"a": levels, "b": [3, None, 1], "c": ["NA", "x", "x"], "n": [1, 2, 3]})
+    frame.set_axis([5, 9, 6]).to_parquet(tmp_path / "t.parquet", row_group_size=2)
+    data = hd.read(tmp_path / "t.parquet", weights="n")
+    assert data.states == {"a": ("lo", "mid", "hi"), "b": (1, 3), "c": ("NA", "x")}
+    assert data.counts(["a", "c"]).tolist() == [[0, 2], [0, 0], [1, 3]]
+    with pytest.raises(ValueError, match="'b' has a missing value in row 1"):
+        data.counts("b")
+
+
+def test_a_file_cut_short_is_refused(tmp_path):
+    pd.read_csv(LIZARDS).to_parquet(tmp_path / "whole.parquet")
+    for name, whole in (
+        ("t.csv.gz", gzip.compress(CLEAN.encode())),
+        ("t.parquet", (tmp_path / "whole.parquet").read_bytes()),
+    ):
+        (tmp_path / name).write_bytes(whole[:-12])
+        with pytest.raises(ValueError, match=name):
+            hd.read(tmp_path / name, weights="count")
 
 
 def test_public_files():
@@ -152,3 +281,4 @@ def test_public_files():
     assert np.sum(hd.read(public("rochdale_counts.csv"), weights="Freq").weights == 0) == 165
     with pytest.raises(ValueError, match="missing value in row 0"):
         cad.counts("Smoker")
+    assert len(hd.read(public("nltcs_train.csv.gz"))) == 16_181

@@ -1,0 +1,168 @@
+"""``hdfast query``, ``sample`` and ``simulate``: what is drawn from a saved posterior."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from hdfast._native.draws import random_key
+from hdfast._native.progress import Progress
+from hdfast.cli import options as shared
+from hdfast.cli.options import Options
+from hdfast.cli.output import cell_facts, cell_names, diagnostics_facts, emit, show
+from hdfast.graphs.names import Variable
+from hdfast.io.spelling import Spellings
+from hdfast.networks.display import labelled_table, printable
+from hdfast.networks.network import Network
+
+CHUNK_VALUES = 1 << 21
+MOST_COLUMNS = 1 << 20
+
+
+def add_commands(commands: Any) -> None:
+    def add(name: str, run: Callable[[Options], None], summary: str, rest: str) -> Any:
+        parser = shared.add_command(
+            commands, name, run, summary, f"hdfast {name} lizards.hdfast {rest}"
+        )
+        shared.add_model_argument(parser)
+        if run is not sample:
+            parser.add_argument(
+                "--given",
+                action="extend",
+                nargs="+",
+                default=[],
+                metavar="NAME=LABEL",
+                help="evidence",
+            )
+        return parser
+
+    parser = add(
+        "query", query, "probabilities, with their uncertainty", "species --given height=high"
+    )
+    parser.add_argument("variables", nargs="+", metavar="VARIABLE")
+    shared.add_interval_options(parser)
+    shared.add_output_option(parser, "every draw")
+
+    parser = add(
+        "sample", sample, "draws of the model's probabilities", "--draws 1000 -o draws.npy"
+    )
+    parser.add_argument(
+        "-n", "--draws", type=int, default=1_000, metavar="N", help="(default 1000)"
+    )
+    parser.add_argument("--log", action="store_true", help="give logs")
+    shared.add_seed_option(parser)
+    shared.add_output_option(parser, "the draws")
+
+    parser = add("simulate", simulate, "synthetic rows", "--rows 1000 -o rows.csv")
+    parser.add_argument("-n", "--rows", type=int, required=True, metavar="N", help="how many")
+    shared.add_seed_option(parser)
+    shared.add_output_option(parser, "the rows")
+
+
+def _evidence(options: Options, model: Any) -> dict[Variable, Any]:
+    given: dict[Variable, Any] = {}
+    for text in options.given:
+        name, equals, label = text.partition("=")
+        if not equals:
+            raise ValueError(f"--given is {text!r}, and must look like height=high")
+        if (variable := shared.variable_named(name, model.variables)) in given:
+            raise ValueError(f"{variable!r} is given twice")
+        given[variable] = Spellings(map(str, model.states[variable])).resolve(label)
+    return given
+
+
+def _in_chunks(total: int, width: int, unit: str, make: Callable[[int, int], Any]) -> Iterator[Any]:
+    step = max(CHUNK_VALUES // width, 1)
+    with Progress(total, unit) as progress:
+        for first in range(0, max(total, 1), step):
+            progress.reach(first)
+            yield make(min(step, total - first), first)
+
+
+def query(options: Options) -> None:
+    """Prints the posterior mean, SD and credible interval of the joint probabilities of some
+    variables, given labels of others."""
+    from hdfast.io.writers import Chunks, Column
+
+    model = shared.load_model(options.model)
+    asked = [shared.variable_named(name, model.variables) for name in options.variables]
+    drawn = {} if isinstance(model, Network) else {"size": options.draws, "rng": options.seed}
+    result = model.query(asked, _evidence(options, model), workers=options.workers, **drawn)
+    facts: dict[str, Any] = {
+        "variables": asked,
+        "given": {str(v): label for v, label in result.given.items()},
+    }
+    if drawn:
+        summary, found = result.summary(options.level), getattr(model, "diagnostics", None)
+        columns, table = summary._columns(), summary._table(None)
+        facts |= {"draws": options.draws, "seed": options.seed, "level": options.level}
+        facts["diagnostics"] = found and diagnostics_facts(found)
+    else:
+        columns = {"probability": np.asarray(result)}
+        table = labelled_table(result.states, columns)
+    if options.output:
+        names = cell_names(result.states)
+        rows = np.reshape(result, (-1, len(names)))
+        parts = _in_chunks(
+            len(rows), len(names), "draws", lambda n, first: rows[first : first + n].T
+        )
+        emit(options, Chunks(list(map(Column, names)), parts, result.shape))
+    show(
+        options,
+        facts | {"cells": cell_facts(result.states, columns)},
+        [printable(result._title()), table],
+    )
+
+
+def sample(options: Options) -> None:
+    """Writes a row for each draw, and a column for each cell of each conditional table. Graphs
+    share no tables, so a posterior over graphs gives the cells of the joint."""
+    from hdfast.io.writers import Chunks, Column
+
+    law = shared.load_model(options.model)
+    if isinstance(law, Network):
+        raise ValueError(f"{options.model} is one network, so there is nothing to draw")
+    same = {"rng": random_key(options.seed), "log": options.log, "workers": options.workers}
+
+    def tables(n: int, first: int) -> list[Any]:
+        if not hasattr(law, "sample"):
+            return [law.query(list(law.variables), size=n, start=first, **same)]
+        return list(map(law.sample(n, start=first, **same).cpt, law.variables))
+
+    def columns(n: int, first: int) -> Any:
+        return np.concatenate(
+            [np.reshape(t, (n, np.prod(t.shape[1:]))) for t in tables(n, first)], 1
+        ).T
+
+    if (width := len(columns(0, 0))) > MOST_COLUMNS:
+        raise ValueError(f"a draw has {width:,} probabilities, too many to write; use hdfast query")
+    if hasattr(law, "sample"):
+        families = map(law.sample(0).dag._family, law.variables)
+        names = [name for f in families for name in cell_names(law._states.among(f), len(f) - 1)]
+    else:
+        names = cell_names(law.states)
+    names = [f"log {name}" for name in names] if options.log else names
+    parts = _in_chunks(options.draws, width, "draws", columns)
+    emit(options, Chunks(list(map(Column, names)), parts, (options.draws, width)))
+
+
+def simulate(options: Options) -> None:
+    """Writes rows from the posterior predictive: one draw of the parameters, and then
+    independent rows from it."""
+    from hdfast.io.writers import Chunks, Column
+
+    model, key = shared.load_model(options.model), random_key(options.seed)
+    given = _evidence(options, model)
+    network = model if isinstance(model, Network) else model._one_network(key)
+    network.simulate(0, given=given, rng=key)  # Any error comes before the first output.
+
+    def columns(n: int, first: int) -> Any:
+        rows = network.simulate(n, given=given, rng=key, start=first, workers=options.workers)
+        return list(rows._codes.values())
+
+    width = len(network.states)
+    parts = _in_chunks(options.rows, width, "rows", columns)
+    emit(
+        options,
+        Chunks([Column(*item) for item in network.states.items()], parts, (options.rows, width)),
+    )

@@ -1,0 +1,128 @@
+"""Lazy Dask collections that equal the single-process values for the same seed.
+
+Each task uses one thread, since Dask runs a task on every core.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from operator import itemgetter
+from typing import Any
+
+import dask
+import dask.array
+import numpy as np
+
+from hdfast._native.arguments import whole_number
+from hdfast._native.draws import random_key
+from hdfast._native.threads import split
+from hdfast.data.partitions import lazy_counts
+from hdfast.graphs.names import Variable
+from hdfast.laws.dirichlet import Dirichlet
+from hdfast.laws.graphical import GraphicalLaw
+from hdfast.laws.law import Law
+from hdfast.networks.network import Network
+
+__all__ = ["count", "predictive", "query", "sample", "simulate"]
+
+CHUNK_VALUES, CHUNK_QUERIES = 1 << 22, 1 << 18
+
+
+def count(law: GraphicalLaw, frame: Any, *, weights: Any = None) -> Any:
+    """A delayed `Counts` of a Dask DataFrame. `weights` names a column."""
+    return dask.delayed(itemgetter(0))(lazy_counts([law._parameters.layout], frame, weights))
+
+
+def sample(
+    law: Any, size: int, *, rng: Any = None, log: bool = False, chunk_size: int | None = None
+) -> Any:
+    """``law.sample(size)`` as a dict with a Dask array for each `cpt`; for a `Dirichlet`, one."""
+    one = law.sample(0, rng=0)
+    cells = one.shape[1] if isinstance(law, Dirichlet) else one._values.shape[1]
+    options = {"rng": random_key(rng), "log": log}
+    values = _array(_sample, law, options, size, chunk_size or CHUNK_VALUES // cells or 1, (cells,))
+    if isinstance(law, Dirichlet):
+        return values
+    return {v: one._structure.table(values, v) for v in law.variables}
+
+
+def query(
+    law: Law,
+    variables: Any,
+    given: Mapping[Variable, Any] | None = None,
+    *,
+    size: int = 10_000,
+    rng: Any = None,
+    log: bool = False,
+    chunk_size: int | None = None,
+) -> Any:
+    """``law.query(...)`` as a Dask array with axes ``(draw, *variables)``."""
+    none = law.query(variables, given, size=0, rng=0)
+    options = {
+        "variables": list(none.variables),
+        "given": given,
+        "rng": random_key(rng),
+        "log": log,
+    }
+    step = chunk_size or min(CHUNK_VALUES // math.prod(none.shape[1:]) or 1, CHUNK_QUERIES)
+    return _array(_query, law, options, size, step, none.shape[1:])
+
+
+def simulate(
+    network: Network,
+    n: int,
+    *,
+    given: Mapping[Variable, Any] | None = None,
+    rng: Any = None,
+    chunk_size: int | None = None,
+) -> Any:
+    """``network.simulate(n)`` of a single network, as a Dask DataFrame of categoricals."""
+    import dask.dataframe
+
+    if not isinstance(network, Network) or network.size is not None:
+        raise TypeError("simulate takes a single Network; for a law use predictive")
+    meta = network.simulate(0, given=given, rng=0).to_pandas()
+    shared = dask.delayed((network, {"given": given, "rng": random_key(rng)}), traverse=False)
+    spans = _spans(n, chunk_size or 4 * CHUNK_VALUES // len(network.states) or 1)
+    parts = [dask.delayed(_simulate)(shared, *span) for span in spans]
+    divisions = [*(first for first, _ in spans), max(n - 1, 0)]
+    # Dask would otherwise turn labels and names that are text into another type.
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dask.dataframe.from_delayed(parts, meta, divisions, verify_meta=False)
+
+
+def predictive(law: Law, n: int, *, rng: Any = None, **options: Any) -> Any:
+    """``law.predictive(n)`` as a Dask DataFrame. The options are those of `simulate`."""
+    return simulate(law._one_network(random_key(rng)), n, rng=rng, **options)
+
+
+def _spans(size: int, step: int) -> list[tuple[int, int]]:
+    return split(whole_number(size, "size", 0), whole_number(step, "chunk_size", 1)) or [(0, 0)]
+
+
+def _array(
+    task: Callable[..., Any], law: Any, options: Any, size: int, step: int, shape: tuple[int, ...]
+) -> Any:
+    shared = dask.delayed((law, options), traverse=False)
+    return dask.array.concatenate(
+        [
+            dask.array.from_delayed(
+                dask.delayed(task)(shared, first, end), (end - first, *shape), float
+            )
+            for first, end in _spans(size, step)
+        ]
+    )
+
+
+def _sample(shared: tuple[Any, Any], first: int, end: int) -> Any:
+    draws = shared[0].sample(end - first, start=first, workers=1, **shared[1])
+    return draws._values if isinstance(draws, Network) else draws
+
+
+def _query(shared: tuple[Any, Any], first: int, end: int) -> Any:
+    return np.array(shared[0].query(size=end - first, start=first, workers=1, **shared[1]))
+
+
+def _simulate(shared: tuple[Any, Any], first: int, end: int) -> Any:
+    frame = shared[0].simulate(end - first, start=first, workers=1, **shared[1]).to_pandas()
+    frame.index += first
+    return frame

@@ -1,0 +1,77 @@
+"""Networks to and from pgmpy and pyAgrum."""
+
+from typing import Any
+
+import numpy as np
+
+from hdfast.data.states import as_states
+from hdfast.graphs.names import as_texts
+from hdfast.networks.network import Network
+from hdfast.networks.structure import label_order
+
+
+def to_pgmpy(network: Network) -> Any:
+    from pgmpy.factors.discrete import TabularCPD
+    from pgmpy.models import DiscreteBayesianNetwork
+
+    network._require_single("a network for pgmpy")
+    model = DiscreteBayesianNetwork()
+    model.add_nodes_from(network.variables)
+    for v, parents in network.dag.parents.items():
+        model.add_edges_from([(parent, v) for parent in parents])
+        *cards, width = network.cpt(v).shape
+        labels = {u: list(network.states[u]) for u in (v, *parents)}
+        rows = network.cpt(v).reshape(-1, width)
+        model.add_cpds(TabularCPD(v, width, rows.T.copy(), list(parents), cards, labels))
+    return model
+
+
+def from_pgmpy(model: Any) -> Network:
+    if not hasattr(model, "get_cpds"):
+        raise TypeError(f"the model must be a pgmpy network, not {type(model).__name__}")
+    cpds = {cpd.variable: cpd for cpd in model.get_cpds()}
+    for v in model.nodes():
+        if not hasattr(cpds.get(v), "state_names"):
+            raise ValueError(f"the model has no table for {v!r}")
+    states = as_states({v: cpds[v].state_names[v] for v in model.nodes()})
+    parents, tables = {}, {}
+    for v in states:
+        parents[v] = cpds[v].variables[1:]
+        if set(parents[v]) != set(model.predecessors(v)):
+            raise ValueError(f"the table of {v!r} has other parents than the model's graph")
+        # Each table lists its parents' states for itself, and may order them otherwise.
+        orders = [
+            label_order(u, tuple(cpds[v].state_names[u]), states[u], f"the table of {v!r}")
+            for u in (*parents[v], v)
+        ]
+        tables[v] = np.moveaxis(np.asarray(cpds[v].values, float), 0, -1)[np.ix_(*orders)]
+    return Network._from_rounded(parents, states, tables)
+
+
+def to_pyagrum(network: Network) -> Any:
+    import pyagrum
+
+    network._require_single("a network for pyAgrum")
+    names = dict(zip(network.variables, as_texts(network.variables, "the variables"), strict=True))
+    model = pyagrum.BayesNet()
+    for v, labels in network.states.items():
+        variable = pyagrum.LabelizedVariable(names[v], "", 0)
+        for label in as_texts(labels, f"the states of {v!r}"):
+            variable.addLabel(label)
+        model.add(variable)
+    for v, parents in network.dag.parents.items():
+        # The array of a pyAgrum table has its axes in the reverse order of their arrival.
+        for parent in reversed(parents):
+            model.addArc(names[parent], names[v])
+        model.cpt(names[v]).fillWith(network.cpt(v).ravel().tolist())
+    return model
+
+
+def from_pyagrum(model: Any) -> Network:
+    if not hasattr(model, "topologicalOrder"):
+        raise TypeError(f"the model must be a pyAgrum BayesNet, not {type(model).__name__}")
+    variables = [model.variable(node) for node in sorted(model.nodes())]
+    states = as_states({variable.name(): variable.labels() for variable in variables})
+    parents = {v: model.cpt(v).names[:0:-1] for v in states}
+    tables = {v: model.cpt(v).toarray().reshape(states.shape((*parents[v], v))) for v in states}
+    return Network._from_rounded(parents, states, tables)

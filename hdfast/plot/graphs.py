@@ -1,0 +1,145 @@
+"""Pictures of graphs."""
+
+import math
+import textwrap
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+
+from hdfast._native.arrays import Floats
+from hdfast.graphs.chordal import as_chordal
+from hdfast.graphs.names import Variables
+from hdfast.plot.style import AS_TEXT, COLOURS, INK, longest, new_axes, require_at_most, text_of
+
+MOST_VERTICES, MOST_NUMBERED = 150, 12
+FONT_POINTS = 9
+# The room that a character takes, in inches.
+CHARACTER = 0.075
+
+
+def _layout(graph: Any) -> dict[Any, Floats]:
+    """Components side by side, with edges about 1 long."""
+    import networkx
+
+    places, left, top, bottom = dict[Any, Floats](), 0.0, 0.0, 0.0
+    number = {v: i for i, v in enumerate(graph)}
+    parts = sorted(networkx.connected_components(graph), key=len, reverse=True)
+    for members in (sorted(part, key=number.__getitem__) for part in parts):
+        part = networkx.empty_graph(members)
+        part.add_edges_from(graph.edges(members))
+        points = np.array(list(networkx.kamada_kawai_layout(part).values())).reshape(-1, 2)
+        points -= points.mean(0)
+        if len(members) > 1:
+            points = (
+                points @ np.linalg.svd(points, full_matrices=False)[2].T
+            )  # Longest side across.
+            gaps = np.linalg.norm(points[:, None] - points, axis=2) + 1e9 * np.eye(len(points))
+            points /= np.median(gaps.min(1))
+        width, height = np.ptp(points, axis=0)
+        if left and left + width > 1.6 * math.sqrt(len(graph)) + 2:
+            left, top = 0.0, bottom - 1
+        points += (left - points[:, 0].min(), top - points[:, 1].max())
+        places |= dict(zip(members, points, strict=True))
+        left, bottom = left + width + 1, min(bottom, top - height)
+    return places
+
+
+def _canvas(places: dict[Any, Floats], inches: float, ax: Any) -> Any:
+    """`inches` is the room for one step."""
+    points = np.array(list(places.values()))
+    low, high = points.min(0) - 0.55, points.max(0) + 0.55
+    ax = ax or new_axes(*(high - low) * inches)
+    ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal")
+    ax.set_axis_off()
+    return ax
+
+
+def _box(ax: Any, point: Floats, text: str, **box: Any) -> None:
+    style = {"boxstyle": "round,pad=0.35", "facecolor": "white", "edgecolor": INK, "linewidth": 0.8}
+    ax.text(*point, text, ha="center", va="center", size=FONT_POINTS, bbox=style | box, **AS_TEXT)
+
+
+def graph(graph: Any, *, ax: Any = None) -> Any:
+    """A chordal graph, with a shaded patch around each clique."""
+    from scipy.spatial import ConvexHull
+
+    chordal = as_chordal(graph)
+    require_at_most(len(chordal.variables), MOST_VERTICES, "variables")
+    names, places = {v: text_of(v) for v in chordal.variables}, _layout(chordal.to_networkx())
+    ax = _canvas(places, max(0.8, 0.45 + CHARACTER * longest(names.values())), ax)
+    angles = np.linspace(0, 2 * np.pi, 48)
+    circle = np.stack([np.cos(angles), np.sin(angles)], 1)
+    for clique, colour in zip(chordal.cliques, cycle(COLOURS), strict=False):
+        around = np.concatenate([places[v] + 0.24 * circle for v in clique])
+        outline = around[ConvexHull(around).vertices].T
+        ax.fill(*outline, facecolor=(colour, 0.16), edgecolor=(colour, 0.7), linewidth=0.8)
+    for u, v in chordal.edges:
+        ax.plot(*np.transpose([places[u], places[v]]), color=INK, linewidth=1)
+    for v, name in names.items():
+        _box(ax, places[v], name)
+    return ax
+
+
+def junction_tree(graph: Any, *, ax: Any = None) -> Any:
+    """The cliques of a chordal graph, joined through their separators."""
+    import networkx
+
+    chordal = as_chordal(graph)
+    require_at_most(len(chordal.cliques), MOST_VERTICES, "cliques")
+    tree, links = networkx.empty_graph(len(chordal.cliques)), {}
+    for j, separator in enumerate(chordal.separators):
+        if separator:
+            links[chordal._clique_holding(separator), j] = _stacked(separator)
+    tree.add_edges_from(links)
+    names, places = list(map(_stacked, chordal.cliques)), _layout(tree)
+    lines = [line for name in names for line in name.split("\n")]
+    tallest = max(name.count("\n") for name in names) + 1
+    ax = _canvas(places, 0.5 + 2 * max(CHARACTER * longest(lines), 0.15 * tallest), ax)
+    for (i, j), name in links.items():
+        ax.plot(*np.transpose([places[i], places[j]]), color=INK, linewidth=1)
+        _box(ax, (places[i] + places[j]) / 2, name, boxstyle="square,pad=0.25", edgecolor="0.6")
+    for j, name in enumerate(names):
+        _box(
+            ax, places[j], name, boxstyle="round,pad=0.5", facecolor="#DCECF6", edgecolor=COLOURS[0]
+        )
+    return ax
+
+
+def _stacked(variables: Variables) -> str:
+    names = list(map(text_of, variables))
+    return "\n".join(textwrap.wrap(", ".join(names), max(longest(names) + 1, 10)))
+
+
+def edge_probabilities(posterior: Any, *, ax: Any = None) -> Any:
+    """The lower triangle of a `GraphPosterior`'s edge probabilities."""
+    values, names = posterior.edge_probabilities(), list(map(text_of, posterior.variables))
+    if (n := len(names) - 1) < 1:
+        raise ValueError("one variable has no edges")
+    cell = 0.48 if n < MOST_NUMBERED else max(0.14, 6 / n) if n < MOST_VERTICES else 9 / n
+    side = max(n * cell, 1.6) + CHARACTER * longest(names)
+    ax = ax or new_axes(side + 1.3, side + 0.2)
+    shown = np.ma.masked_where(~np.tri(n, dtype=bool), values[1:, :-1])
+    mesh = ax.pcolormesh(
+        shown, cmap="Blues", vmin=0, vmax=1, edgecolors="white", linewidth=cell * 2
+    )
+    for i, j in np.argwhere(~shown.mask) if n < MOST_NUMBERED else ():
+        colour = "white" if shown[i, j] > 0.55 else INK
+        ax.text(
+            j + 0.5, i + 0.5, f"{shown[i, j]:.2f}", ha="center", va="center", color=colour, size=8.5
+        )
+    ticks = np.arange(0, n, -(-n // MOST_VERTICES))
+    slanted = (
+        {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+        if cell > 0.2
+        else {"rotation": 90}
+    )
+    ax.set_xticks(ticks + 0.5, [names[i] for i in ticks], size=FONT_POINTS, **slanted, **AS_TEXT)
+    ax.set_yticks(ticks + 0.5, [names[i + 1] for i in ticks], size=FONT_POINTS, **AS_TEXT)
+    ax.set(ylim=(n, 0), aspect="equal")
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    title = "Posterior probability of the edge"
+    label = title if posterior.diagnostics.converged else "Share of draws (NOT converged)"
+    ax.figure.colorbar(mesh, ax=ax, shrink=0.8, label=label).outline.set_visible(False)
+    return ax
