@@ -82,7 +82,7 @@ def test_chunked_output_equals_one_call(run, name):
             return pd.read_json(name, lines=True, precise_float=True).to_numpy()
         if name.endswith("parquet"):
             return pd.read_parquet(name).to_numpy()
-        options = pyarrow.csv.ParseOptions("\t" if "tsv" in name else ",")
+        options = pyarrow.csv.ParseOptions(delimiter="\t" if "tsv" in name else ",")
         return pyarrow.csv.read_csv(name, parse_options=options).to_pandas().to_numpy()
 
     run("sample", "law.hdfast", "--draws", 45, "--seed", 3, "-o", name)

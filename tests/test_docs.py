@@ -16,13 +16,19 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MODULES = [module.name for module in pkgutil.walk_packages(hdfast.__path__, "hdfast.")]
 
 
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+
+
 def examples(page):
     return "\n".join(re.findall(r"```pycon\n(.*?)```", page.read_text(), re.S))
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
-def test_page(page, monkeypatch):
-    monkeypatch.chdir(ROOT)
+def test_page(page):
     test = doctest.DocTestParser().get_doctest(examples(page), {}, page.name, str(page), 0)
     flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
     assert doctest.DocTestRunner(optionflags=flags).run(test).failed == 0
@@ -35,8 +41,23 @@ def test_docstrings():
     assert not any(result.failed for result in results)
 
 
-def test_the_first_command_of_the_readme(capsys, monkeypatch):
-    monkeypatch.chdir(ROOT)
+def test_the_first_command_of_the_readme(capsys):
     readme = PAGES[0].read_text()
     assert main(shlex.split(re.search(r"^scripts/hdfast (.*)", readme, re.M)[1])) == 0
     assert capsys.readouterr().out.startswith(re.search(r"```text\n(.*?)\.\.\.", readme, re.S)[1])
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_run_and_links_lead_somewhere(page):
+    text = page.read_text()
+    for line in re.findall(
+        r"^hdfast (.*)", "".join(re.findall(r"```sh\n(.*?)```", text, re.S)), re.M
+    ):
+        assert main(shlex.split(line)) == 0
+    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
+        assert (page.parent / target).exists()
+        if anchor:
+            headings = re.findall(
+                r"^#+ (.*)", (page.parent / (target or page.name)).read_text(), re.M
+            )
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]

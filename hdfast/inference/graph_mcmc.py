@@ -19,8 +19,9 @@ from hdfast.inference.imputation import evenly_spaced
 LARGEST_R_HAT, LEAST_EFFECTIVE_SIZE = 1.01, 400
 # Of the budget, at most.
 ANNEALING_SHARE, CLIMBING_SHARE = 0.4, 0.08
-# Chains that have hardly moved must have had this much of the budget to try.
-STILL_SHARE = 0.1
+# A round can pass by missing a mode, so it must be this long: in steps times the fourth power of
+# the number of variables, up to a share of the budget. Chains that hardly move get that share too.
+LEAST_STEPS, LEAST_SHARE = 1_000, 0.25
 KEPT_BYTES, MOST_KEPT = 1 << 24, 1 << 18
 AVERAGED_DRAWS, TRACED_DRAWS = 1_000, 1_000
 MOST_GROWTH = 24
@@ -90,9 +91,11 @@ class GraphSampler:
         mean = shares.mean((0, 1))
         return Round(by_chain, figures_of(shares, mean * (1 - mean), sweeps // thin * thin))
 
-    def _shortfall(self, figures: Figures) -> float:
+    def _shortfall(self, figures: Figures, work: int) -> float:
         """How many times as long a round would have to be to pass."""
+        least = math.inf if figures.r_hat == 1 else LEAST_STEPS * len(self.prior.states) ** 4
         return max(
+            min(least, LEAST_SHARE * self.budget) / work,
             min(figures.mc_error / self.tolerance, 1e9) ** 2,
             (figures.r_hat - 1) / (LARGEST_R_HAT - 1),
             LEAST_EFFECTIVE_SIZE / figures.effective_sample_size,
@@ -105,16 +108,12 @@ class GraphSampler:
             sweeps, earlier_rounds = 1, 0
             while True:
                 before, last = self.work, self._round(sweeps)
-                shortfall = self._shortfall(last.figures)
-                # Short rounds can pass by seeing nothing happen.
-                is_still = (
-                    last.figures.r_hat == 1 and self.work - before < STILL_SHARE * self.budget
-                )
-                converged = shortfall <= 1 and earlier_rounds >= 2 and not is_still
+                shortfall = self._shortfall(last.figures, self.work - before)
+                converged = shortfall <= 1 and earlier_rounds >= 2
                 affordable = (self.budget - self.work) / (self.work - before)
                 if converged or affordable < 1.5:
                     break
-                growth = min(max(1.5 * shortfall, 2), MOST_GROWTH)
+                growth = min(max(1.3 * shortfall, 2), MOST_GROWTH)
                 if 3 * growth > affordable or shortfall > MOST_GROWTH > affordable / 8:
                     growth = affordable
                 sweeps = min(math.floor(sweeps * growth), 2**31)

@@ -91,7 +91,8 @@ class Screen:
         ]
         for words, label in suspects:
             raise ValueError(
-                f"{label!r} in column {words.name!r} looks like a row of totals. Remove it {WAY_OUT}"
+                f"{label!r} in column {words.name!r} looks like a row of totals. "
+                f"Remove it {WAY_OUT}"
             )
         if sums_the_rest and self._last_is_blank:
             raise ValueError(

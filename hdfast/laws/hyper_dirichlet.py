@@ -8,6 +8,7 @@ import numpy as np
 
 from hdfast._native.arrays import Floats, Integers
 from hdfast._native.log_gamma import fold
+from hdfast._native.pickling import HoldsArrays
 from hdfast._native.programs import LEAST_EXACT
 from hdfast.data.foreign import by_labels
 from hdfast.data.layout import Layout, margin
@@ -203,7 +204,7 @@ class HyperDirichlet(GraphicalLaw):
         return f"<HyperDirichlet of total weight {self.ess:g} on {self.graph!r}>"
 
 
-class _Cliques:
+class _Cliques(HoldsArrays):
     """The plans that a prior and all its posteriors share."""
 
     def __init__(self, graph: ChordalGraph, states: States) -> None:

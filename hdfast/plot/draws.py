@@ -51,6 +51,7 @@ def intervals(draws: Any, level: float = 0.95, *, ax: Any = None) -> Any:
     ax.plot(means, rows, "o", markersize=5.5, markerfacecolor="white", color=INK, clip_on=False)
     ax.set_yticks(rows, names, **AS_TEXT)
     ax.set_ylim(len(names) - 0.4, -0.6)
+    ax.set_ylabel(text_of(*states) if isinstance(draws, QueryResult) else "", **AS_TEXT)
     ax.tick_params("y", length=0)
     ax.grid(axis="x", color="0.9", linewidth=0.6)
     ax.set_axisbelow(True)

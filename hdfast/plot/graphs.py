@@ -45,10 +45,24 @@ def _layout(graph: Any) -> dict[Any, Floats]:
     return places
 
 
-def _canvas(places: dict[Any, Floats], inches: float, ax: Any) -> Any:
+def _tree_layout(forest: Any) -> dict[int, Floats]:
+    """Each tree hangs from its centre. Leaves are 1 apart, and so are levels."""
+    import networkx
+
+    places, leaves = dict[int, Floats](), 0
+    for members in networkx.connected_components(forest):
+        tree = networkx.bfs_tree(forest, root := min(networkx.center(forest.subgraph(members))))
+        depths = networkx.shortest_path_length(tree, root)
+        for j in networkx.dfs_postorder_nodes(tree, root):
+            below = [places[child][0] for child in tree[j]] or [leaves := leaves + 1]
+            places[j] = np.array([np.mean(below), -depths[j]])
+    return places
+
+
+def _canvas(places: dict[Any, Floats], inches: float, ax: Any, margin: Any = 0.4) -> Any:
     """`inches` is the room for one step."""
     points = np.array(list(places.values()))
-    low, high = points.min(0) - 0.55, points.max(0) + 0.55
+    low, high = points.min(0) - margin, points.max(0) + margin
     ax = ax or new_axes(*(high - low) * inches)
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal")
     ax.set_axis_off()
@@ -92,13 +106,18 @@ def junction_tree(graph: Any, *, ax: Any = None) -> Any:
         if separator:
             links[chordal._clique_holding(separator), j] = _stacked(separator)
     tree.add_edges_from(links)
-    names, places = list(map(_stacked, chordal.cliques)), _layout(tree)
+    names = list(map(_stacked, chordal.cliques))
     lines = [line for name in names for line in name.split("\n")]
     tallest = max(name.count("\n") for name in names) + 1
-    ax = _canvas(places, 0.5 + 2 * max(CHARACTER * longest(lines), 0.15 * tallest), ax)
-    for (i, j), name in links.items():
-        ax.plot(*np.transpose([places[i], places[j]]), color=INK, linewidth=1)
-        _box(ax, (places[i] + places[j]) / 2, name, boxstyle="square,pad=0.25", edgecolor="0.6")
+    step = np.array([0.45 + CHARACTER * longest(lines), 0.55 + 0.32 * tallest])
+    places = {j: point * step for j, point in _tree_layout(tree).items()}
+    ax = _canvas(places, 1, ax, step * (0.55, 0.35))
+    for pair, name in links.items():
+        (x, bottom), (above, top) = sorted((places[j] for j in pair), key=lambda point: point[1])
+        bend = top - 0.26 * step[1]
+        ax.plot([above, above, x, x], [top, bend, bend, bottom], color=INK, linewidth=1)
+        point = np.array([x, bottom + 0.46 * step[1]])
+        _box(ax, point, name, boxstyle="square,pad=0.25", edgecolor="0.6")
     for j, name in enumerate(names):
         _box(
             ax, places[j], name, boxstyle="round,pad=0.5", facecolor="#DCECF6", edgecolor=COLOURS[0]
