@@ -10,7 +10,8 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 # Contraction is off so that a value never depends on which copy of a loop computed it.
-FLAGS = ["-std=gnu11", "-O3", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden", "-g0"]
+FLAGS = ["-std=gnu11", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden"]
+FLAGS += os.environ.get("HDFAST_OPTIMIZE", "-O3 -g0").split()
 # GCC interleaves unrolled vector steps only when asked; it is worth about 15%.
 GCC_FLAGS = ["-fschedule-insns", "-fsched-pressure"]
 TARGETS = [f"csrc/target_{name}.c" for name in ("avx512", "avx2", "baseline")]

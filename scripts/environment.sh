@@ -15,3 +15,12 @@ install_with() {
         touch "$stamp"
     fi
 }
+
+# Moves to a copy of the checkout, without anything built, which is removed on exit.
+copy_checkout() {
+    scratch=$(mktemp -d)
+    trap 'rm -rf "$scratch"' EXIT
+    export HDFAST_TEST_DATA=${HDFAST_TEST_DATA:-$root/../shared/data}
+    (cd "$root" && git ls-files -z --cached --others --exclude-standard | xargs -0 cp --parents -t "$scratch")
+    cd "$scratch"
+}

@@ -59,7 +59,7 @@ def prior_and_data(options: Options) -> tuple[Any, Scan]:
 
 def _states_of(variables: Variables, data: Scan) -> States:
     Source(tuple(data.states), data.states.get).require(variables)
-    return as_states({v: labels for v, labels in data.states.items() if v in variables})
+    return as_states(data.states).among(v for v in data.states if v in variables)
 
 
 def run(options: Options) -> None:

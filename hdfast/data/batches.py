@@ -96,7 +96,7 @@ def whole_table(data: Any, states: Mapping[Variable, Any] | None, workers: int |
 
         data = Scan(data, declared, workers=workers)
     if hasattr(type(data), "_batches_for"):
-        found = as_states({**data.states, **declared})
+        found = States({**data.states, **declared})
         return Dataset._trusted(found, gathered(data, found, workers))
     if (batches := batches_of(data, declared, workers)) is None:
         return Dataset(data, declared, workers=workers)

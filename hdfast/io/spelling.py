@@ -10,11 +10,14 @@ MISSING = frozenset(["", "NA", "NaN", "N/A", "?"])
 MAYBE_MISSING = frozenset(["nan", "n/a", "#n/a", "<na>", "null", "\\n"])
 
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_DRESSING = re.compile(
+    r"\x1b\[[0-9;]*m|</?(b|i|em|strong|br)/?>|^\*\*|\*\*$|\.$|[\s\0\u200b\ufeff]"
+)
 _FORMULA_STARTS = "=+-@"
 
 
 class Spellings:
-    """Some texts, grouped with those that differ only in case, width or a final full stop."""
+    """Some texts, grouped with those that differ only in case, width, spacing or markup."""
 
     def __init__(self, texts: Iterable[str] = ()) -> None:
         self._groups: defaultdict[str, dict[str, None]] = defaultdict(dict)
@@ -23,7 +26,7 @@ class Spellings:
 
     @staticmethod
     def _key(text: str) -> str:
-        return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
+        return _DRESSING.sub("", unicodedata.normalize("NFKC", text).casefold()) or text
 
     def add(self, text: str) -> None:
         self._groups[self._key(text)][text] = None

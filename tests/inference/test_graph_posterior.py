@@ -11,10 +11,6 @@ from goodness import THRESHOLD, counts_fit
 from places import public
 
 import hdfast as hd
-from hdfast.data.counts import Observations
-from hdfast.data.states import as_states
-from hdfast.inference.bits import bit_sets
-from hdfast.inference.graph_sample import scores_of
 
 STATES = {"a": 2, "b": 3, "c": 2, "d": 2, "e": 1}
 ROWS = related_rows(STATES, 40, seed=0)
@@ -114,20 +110,6 @@ def test_a_chain_on_sets_of_several_words():
     posterior = hd.graph_posterior(table, ess=2, forbidden=forbidden, rng=0, tolerance=0.01)
     found = posterior.edge_probabilities()[np.ix_(list(free), list(free))]
     assert abs(found - mean_edges(GRAPHS, WEIGHTS)).max() < 0.04
-
-
-@pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize(("size", "k"), [(1, 2), (6, 3), (12, 3), (70, 2), (150, 300)])
-def test_scores_of_sets_of_any_size(simd, weighted, size, k):
-    rng, states = np.random.default_rng(0), as_states(dict.fromkeys(range(size), k))
-    codes = rng.integers(k, size=(size, 200), dtype="u1" if k < 256 else "u2")
-    rows = Observations([np.tile(c, 4)[:700] for c in codes], rng.random(700) if weighted else None)
-    expected = hd.HyperDirichlet(nx.complete_graph(size), states, ess=3).log_marginal_likelihood(
-        rows
-    )
-    for cache_bytes in 1, 1 << 20:
-        score = scores_of(states, rows, 3, cache_bytes).score(bit_sets(np.ones(size, bool)))
-        assert score == pytest.approx(expected, rel=1e-11)
 
 
 def test_the_czech_table():

@@ -113,7 +113,7 @@ def test_letter_case(read):
 
 def test_labels_and_names_that_look_alike(read):
     assert read("a\ncaf\u00e9\ncafe\u0301\n").states == {"a": ("caf\u00e9",)}
-    for other in ("yes.", "\uff59es"):
+    for other in ("yes.", "\uff59es", "yes\0", "<b>yes</b>", "y\u200bes"):
         with pytest.raises(ValueError, match="has both 'yes' and"):
             read(f"a\nyes\n{other}\n")
     assert read(CLEAN.upper(), weights="count", columns=["height"]).counts("height")[0] == 264
