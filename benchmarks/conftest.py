@@ -10,6 +10,7 @@ import pytest
 for variable in ("OMP", "MKL", "OPENBLAS"):
     os.environ[f"{variable}_NUM_THREADS"] = "1"
 
+MOST_GROWTH = 12
 SECONDS, LINES = defaultdict(dict), []
 
 
@@ -45,10 +46,17 @@ def pytest_terminal_summary(terminalreporter):
     terminalreporter.section(
         f"times as long as hdfast ({platform.machine()}, {hdfast.instruction_set()})"
     )
-    for work, seconds in SECONDS.items():
-        if ours := seconds.pop("hdfast", None):
-            peers = sorted(seconds.items(), key=lambda item: item[1])
-            ratios = ", ".join(f"{who} {time / ours:,.1f}x" for who, time in peers)
-            terminalreporter.write_line(f"{work:<48}{duration(ours):>9}  {ratios}")
+    ours = {work: seconds.pop("hdfast") for work, seconds in SECONDS.items() if "hdfast" in seconds}
+    worst_first = sorted(
+        ours, key=lambda work: min(SECONDS[work].values(), default=1e9) / ours[work]
+    )
+    for work in worst_first:
+        peers = sorted(SECONDS[work].items(), key=lambda item: item[1])
+        ratios = ", ".join(f"{who} {time / ours[work]:,.1f}x" for who, time in peers)
+        terminalreporter.write_line(f"{work:<56}{duration(ours[work]):>9}  {ratios}")
+    for work, seconds in ours.items():
+        usual = ours.get(work.replace("ten times", "usual"), seconds)
+        if seconds > MOST_GROWTH * usual:
+            LINES.append(f"{work} took {seconds / usual:.0f} times as long as the usual size")
     for line in LINES:
         terminalreporter.write_line(line)

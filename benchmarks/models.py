@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +49,10 @@ class Model:
     def prior(self, ess=1.0):
         return hd.DagDirichlet(self.parents, self.states, ess=ess)
 
+    @cached_property
+    def labels(self):
+        return {v: [f"s{i:03}" for i in range(k)] for v, k in self.states.items()}
+
     def network(self):
         return hd.Network(self.parents, self.states, self.tables)
 
@@ -57,7 +61,7 @@ class Model:
 
         return pd.DataFrame(
             {
-                v: pd.Categorical.from_codes(codes, [f"s{i:03}" for i in range(self.states[v])])
+                v: pd.Categorical.from_codes(codes, self.labels[v])
                 for v, codes in self.columns.items()
             }
         )
@@ -75,9 +79,9 @@ def classic(name, n_rows):
     return Model(dict(network.dag.parents), {v: network.cpt(v).copy() for v in order}, n_rows)
 
 
-def banded(n_variables, n_states, n_parents, n_rows, evenness=1.0):
+def banded(n_variables, n_states, n_parents, n_rows, evenness=1.0, seed=1):
     """Each variable depends on the few before it. A low `evenness` gives skewed columns."""
-    rng, names = np.random.default_rng(1), [f"v{i}" for i in range(n_variables)]
+    rng, names = np.random.default_rng(seed), [f"v{i}" for i in range(n_variables)]
     parents = {v: names[max(i - n_parents, 0) : i] for i, v in enumerate(names)}
     tables = {
         v: rng.dirichlet([1.0] + [evenness] * (n_states - 1), (n_states,) * len(parents[v]))
@@ -96,6 +100,6 @@ SHAPES = {
 }
 
 
-@cache
+@lru_cache(4)
 def model(shape, n_rows):
     return SHAPES[shape](n_rows)

@@ -52,6 +52,23 @@ def test_update(race, who, shape, rows, weighted):
     )
 
 
+FORMS = [
+    "column-major uint8 array",
+    "row-major uint8 array",
+    "row-major int64 array",
+    "dict of int64",
+    "pandas categories",
+    "pandas strings",
+    "polars enums",
+    "polars strings",
+    "Arrow dictionaries",
+]
+
+
+def as_codes(codes, found, labels):
+    return np.array([labels.index(label) for label in found.tolist()], "u1").take(codes)
+
+
 def table_and_columns(m, form):
     """The rows in one of the forms that users hold, and how a NumPy user gets codes from it."""
     import pandas as pd
@@ -70,7 +87,7 @@ def table_and_columns(m, form):
         return frame, lambda: [frame[v].array.codes for v in frame]
     if form == "pandas strings":
         text = frame.astype(str)
-        return text, lambda: [pd.factorize(text[v], sort=True)[0] for v in text]
+        return text, lambda: [as_codes(*pd.factorize(text[v]), m.labels[v]) for v in text]
     if form == "Arrow dictionaries":
         table = pa.table(frame)
         return table, lambda: [c.chunk(0).indices.to_numpy() for c in table.columns]
@@ -83,25 +100,11 @@ def table_and_columns(m, form):
 
 @pytest.mark.parametrize("who", ["hdfast", "reference"])
 @pytest.mark.parametrize(("shape", "rows"), [("alarm", 1_000_000), ("3 variables", 10)])
-@pytest.mark.parametrize(
-    "form",
-    [
-        "column-major uint8 array",
-        "row-major uint8 array",
-        "row-major int64 array",
-        "dict of int64",
-        "pandas categories",
-        "pandas strings",
-        "polars enums",
-        "polars strings",
-        "Arrow dictionaries",
-    ],
-)
+@pytest.mark.parametrize("form", FORMS)
 def test_update_from(race, who, form, shape, rows):
     m = model(shape, rows)
     table, columns = table_and_columns(m, form)
-    labels = {v: [f"s{i:03}" for i in range(k)] for v, k in m.states.items()}
-    prior = hd.DagDirichlet(m.parents, m.states if "int" in form else labels)
+    prior = hd.DagDirichlet(m.parents, m.states if "int" in form else m.labels)
     race(
         f"update: {form}, {rows:,} rows",
         who,

@@ -52,10 +52,10 @@ def test_dirichlet_density(race, who, k, size):
 
 
 @pytest.mark.parametrize("who", ["hdfast", "reference"])
-@pytest.mark.parametrize("size", [1, 10_000])
-def test_network_density(race, who, size):
-    m = model("alarm", 2_000)
-    law = m.prior(ess=200).update(m.columns)
+@pytest.mark.parametrize(("shape", "size"), [("alarm", 1), ("alarm", 10_000)])
+def test_network_density(race, who, shape, size):
+    m = model(shape, 2_000)
+    law = m.prior(ess=2 * max(table.size for table in m.tables.values())).update(m.columns)
     draws = law.sample(size, rng=0)
     alphas, tables = [law.table(v) for v in m.tables], [draws.cpt(v).copy() for v in m.tables]
     run = {
@@ -64,7 +64,7 @@ def test_network_density(race, who, size):
     }[who]
     expected = hd.reference.log_density(alphas, tables)
     race(
-        f"logpdf: alarm x {size:,}",
+        f"logpdf: {shape} x {size:,}",
         who,
         run,
         lambda x: np.testing.assert_allclose(x, expected, 1e-9),

@@ -68,8 +68,8 @@ static bool read_block(const counting_job *c, size_t row, size_t n) {
         hd_column column = columns[c->group_columns[i]];
         hd_column next = columns[c->group_columns[smaller(i + 1, c->n_group_columns - 1)]];
         bitmap *maps = c->uses[c->group_columns[i]].maps;
-        bool valid = maps ? make_bitmaps((const uint8_t *)column.codes + row, n, column.states, maps,
-                                         (const uint8_t *)next.codes + row * next.bytes)
+        bool valid = maps ? make_bitmaps((const uint8_t *)column.codes + row, n, column.states,
+                                         maps, (const uint8_t *)next.codes + row * next.bytes)
                           : codes_are_states(column, row, n);
         if (!valid) return false;
     }
@@ -79,7 +79,8 @@ static bool read_block(const counting_job *c, size_t row, size_t n) {
 static void count_block(const counting_job *c, size_t table, size_t row, size_t n, double *counts) {
     const hd_tables *t = c->tables;
     if (!suits_bitmaps(c, table)) {
-        count_by_indices(t, table, c->weights ? c->weights + row : NULL, row, n, c->workspace, counts);
+        count_by_indices(t, table, c->weights ? c->weights + row : NULL, row, n, c->workspace,
+                         counts);
         return;
     }
     bitmap_axis axes[BITMAP_AXES];
@@ -92,8 +93,8 @@ static void count_block(const counting_job *c, size_t table, size_t row, size_t 
     count_by_bitmaps(axes, n_axes, NULL, bitmap_words(n), counts);
 }
 
-static hd_status count_groups(counting_job *c, size_t first_table, size_t end_table, size_t first_row,
-                              size_t end_row, double *counts) {
+static hd_status count_groups(counting_job *c, size_t first_table, size_t end_table,
+                              size_t first_row, size_t end_row, double *counts) {
     for (size_t group = first_table, end; group < end_table; group = end) {
         end = form_group(c, group, end_table);
         for (size_t row = first_row; row < end_row; row += BLOCK_ROWS) {
@@ -107,7 +108,8 @@ static hd_status count_groups(counting_job *c, size_t first_table, size_t end_ta
 }
 
 static hd_status count_rows(const hd_tables *tables, size_t first_table, size_t end_table,
-                            const double *weights, size_t first_row, size_t end_row, double *counts) {
+                            const double *weights, size_t first_row, size_t end_row,
+                            double *counts) {
     counting_job c = {.tables = tables, .weights = weights};
     c.bitmaps_allowed = !weights && end_row - first_row >= BITMAP_FROM_ROWS;
     size_t map_bytes = c.bitmaps_allowed ? GROUP_BITMAPS * sizeof(bitmap) : 0;

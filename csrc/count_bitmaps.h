@@ -32,7 +32,8 @@ static bool make_bitmaps(const uint8_t *codes, size_t rows, size_t states, bitma
                 words[w] = equal_bits(codes + 64 * w, 0);
             }
         else
-            for (size_t w = 0; w < whole; w++) words[w] = equal_bits(codes + 64 * w, (uint8_t)state);
+            for (size_t w = 0; w < whole; w++)
+                words[w] = equal_bits(codes + 64 * w, (uint8_t)state);
         if (rows == BLOCK_ROWS) continue;
         memset(words + whole, 0, (bitmap_words(rows) - whole) * sizeof *words);
         if (rows % 64) words[whole] = equal_bits(last, (uint8_t)state);
@@ -74,7 +75,8 @@ static void count_by_bitmaps(const bitmap_axis *axes, size_t n_axes, const bitma
         bitmap both;
         if (chosen) {
             for (size_t w = 0; w < words; w += LANES)
-                store_bits(both.words + w, load_bits(chosen->words + w) & load_bits(part->words + w));
+                store_bits(both.words + w,
+                           load_bits(chosen->words + w) & load_bits(part->words + w));
             part = &both;
         }
         count_by_bitmaps(axes + 1, n_axes - 1, part, words, counts + state * axes->stride);

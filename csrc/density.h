@@ -29,7 +29,8 @@ static void stirling_rests(const double *shapes, const double *logs, size_t coun
         f64v steps = 2 * middle *
                      (1 / (m2 - 0.25) + 1 / (m2 - 2.25) + 1 / (m2 - 6.25) + 1 / (m2 - 12.25));
         rest = 0.5 / z - square * POLYNOMIAL(square, DIGAMMA_TAIL);
-        store_first(digamma_rests + i, rest + choose(small, log_z - log_a - steps, splat(0)), lanes);
+        store_first(digamma_rests + i, rest + choose(small, log_z - log_a - steps, splat(0)),
+                    lanes);
     }
 }
 

@@ -146,7 +146,8 @@ static hd_status draw(const hd_sampler *sampler, uint64_t key, uint64_t first_dr
         size_t begin = block->cells.begin, length = block->cells.end - begin;
         for (size_t i = 0; i < n_draws; i += sampler->repeats) {
             stretch s = {sampler, block, smaller(length, (n_draws - i) * sampler->cells)};
-            draw_stretch(s, &stream, first_draw + i, w, minor, log, out + i * sampler->cells + begin);
+            draw_stretch(s, &stream, first_draw + i, w, minor, log,
+                         out + i * sampler->cells + begin);
         }
     }
     if (memory != on_stack) free(memory);

@@ -7,7 +7,9 @@
 #include "interface.h"
 
 static int public_status(hd_status status) {
-    return status == HD_OK ? HDFAST_OK : status == HD_NO_MEMORY ? HDFAST_NO_MEMORY : HDFAST_BAD_INPUT;
+    return status == HD_OK          ? HDFAST_OK
+           : status == HD_NO_MEMORY ? HDFAST_NO_MEMORY
+                                    : HDFAST_BAD_INPUT;
 }
 
 static bool all_between(const double *values, size_t n, double least, double most) {
@@ -22,7 +24,8 @@ static int count(const hdfast_column *given, size_t n_columns, const double *wei
     if (!n_columns || (weights && !all_between(weights, n_rows, 0, 1e100))) return HDFAST_BAD_INPUT;
     for (const hdfast_column *c = given; c < given + n_columns; c++) {
         uint32_t most = c->bytes == 1 ? 256 : c->bytes == 2 ? 65535 : 0;
-        if (!c->states || c->states > most || __builtin_mul_overflow(offsets[1], c->states, &offsets[1]))
+        if (!c->states || c->states > most ||
+            __builtin_mul_overflow(offsets[1], c->states, &offsets[1]))
             return HDFAST_BAD_INPUT;
     }
     hd_column *columns = malloc(n_columns * sizeof *columns);
@@ -30,7 +33,8 @@ static int count(const hdfast_column *given, size_t n_columns, const double *wei
     hd_status status = HD_NO_MEMORY;
     if (columns && axes) {
         for (size_t i = 0; i < n_columns; i++)
-            columns[i] = (hd_column){given[i].codes, given[i].states, given[i].bytes}, axes[i] = (int64_t)i;
+            columns[i] = (hd_column){given[i].codes, given[i].states, given[i].bytes},
+            axes[i] = (int64_t)i;
         hd_tables table = {columns, n_columns, axes, starts, offsets};
         status = hd_active->count(&table, 0, 1, weights, 0, n_rows, counts);
     }
@@ -38,12 +42,14 @@ static int count(const hdfast_column *given, size_t n_columns, const double *wei
     return public_status(status);
 }
 
-static int sampler_new(const double *alpha, const size_t *widths, size_t n_rows, hd_sampler **sampler) {
+static int sampler_new(const double *alpha, const size_t *widths, size_t n_rows,
+                       hd_sampler **sampler) {
     size_t cells = 0;
     *sampler = NULL;
     for (size_t row = 0; row < n_rows; cells += widths[row++])
         if (!widths[row]) return HDFAST_BAD_INPUT;
-    if (!cells || !all_between(alpha, cells, 0x1p-1074, 0x1.fffffffffffffp1023)) return HDFAST_BAD_INPUT;
+    if (!cells || !all_between(alpha, cells, 0x1p-1074, 0x1.fffffffffffffp1023))
+        return HDFAST_BAD_INPUT;
     hd_run *runs = malloc(n_rows * sizeof *runs);
     for (size_t row = 0; runs && row < n_rows; row++) runs[row] = (hd_run){1, (int64_t)widths[row]};
     if (runs) *sampler = hd_sampler_new(alpha, runs, n_rows, NULL);
@@ -51,9 +57,11 @@ static int sampler_new(const double *alpha, const size_t *widths, size_t n_rows,
     return *sampler ? HDFAST_OK : HDFAST_NO_MEMORY;
 }
 
-static int draw(const hd_sampler *sampler, uint64_t key, uint64_t first, size_t n, int log, double *out) {
+static int draw(const hd_sampler *sampler, uint64_t key, uint64_t first, size_t n, int log,
+                double *out) {
     if (!sampler) return HDFAST_BAD_INPUT;
-    return public_status(hd_active->draw(sampler, key, first, n, 0, hd_sampler_blocks(sampler), log, out));
+    return public_status(
+        hd_active->draw(sampler, key, first, n, 0, hd_sampler_blocks(sampler), log, out));
 }
 
 static double log_rising_sum(const double *a, const double *n, size_t n_cells) {

@@ -94,7 +94,8 @@ INLINE void retry(const random_stream *stream, uint64_t purpose, const double *c
         f64v c_i = load(cell_c + i);
         proposal now = propose(load_bits(bits + i), load_bits(entry + i));
         proposal next = propose(load_bits(next_bits + i), load_bits(next_entry + i));
-        mask keep = accepted(&now, load(bottom + i), load(top + i), c_i, load_bits(height_bits + i));
+        mask keep =
+            accepted(&now, load(bottom + i), load(top + i), c_i, load_bits(height_bits + i));
         store(cube + i, cubed_root(choose(keep, now.x, next.x), c_i));
         decided |= (uint64_t)mask_bits(keep | surely_accepted(next, c_i)) << i;
     }
@@ -159,7 +160,8 @@ APART void draw_exponents(const random_stream *stream, const double *restrict bo
                           double *restrict exponents) {
     _Alignas(64) uint64_t room[WORDS_ROOM];
     const uint64_t *bits = random_words(stream, BOOST, n, room);
-    FOR_VECTORS(i, n) store(exponents + i, logarithm(uniform(load_bits(bits + i))) * load(boost + i));
+    FOR_VECTORS(i, n)
+        store(exponents + i, logarithm(uniform(load_bits(bits + i))) * load(boost + i));
 }
 
 /* Variates of shape 1, the flat prior's, need no rejection. */

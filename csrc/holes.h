@@ -47,12 +47,15 @@ INLINE void *take(row_problem *p, size_t bytes) {
     return p->used + VECTOR_BYTES <= p->room ? block : NULL;
 }
 
-INLINE size_t states_of(const row_problem *p, int64_t v) { return p->model->tables.columns[v].states; }
+INLINE size_t states_of(const row_problem *p, int64_t v) {
+    return p->model->tables.columns[v].states;
+}
 
 INLINE int64_t turn_of(const row_problem *p, int64_t v) { return p->holes->turn[v]; }
 
 INLINE uint32_t code_at(hd_column column, size_t row) {
-    return (uint32_t)load_unsigned((const char *)column.codes + row * column.bytes, column.bytes == 1 ? 1 : 2);
+    return (uint32_t)load_unsigned((const char *)column.codes + row * column.bytes,
+                                   column.bytes == 1 ? 1 : 2);
 }
 
 /* Reads the row, and says whether it differs from the one before. */
@@ -132,8 +135,8 @@ static bool add_table(row_problem *p, int64_t v) {
 }
 
 /* Adds a factor to the table over `scope`, whose first axis is the fastest. */
-INLINE void add_factor(const row_problem *p, const log_factor *f, const factor_axis *scope, size_t n_axes,
-                       int64_t *restrict offsets, double *restrict table) {
+INLINE void add_factor(const row_problem *p, const log_factor *f, const factor_axis *scope,
+                       size_t n_axes, int64_t *restrict offsets, double *restrict table) {
     size_t cells = 1;
     offsets[0] = 0;
     for (size_t k = 0; k < n_axes; k++) {
@@ -168,7 +171,8 @@ INLINE void sum_out(double *table, size_t states, size_t n, double *logs, double
         sums[i] = sum;
     }
     for (size_t i = 0; i < n; i += LANES) {
-        f64v logs_of_sums = log_or_minus_infinity((f64v)load_first(sums + i, smaller(LANES, n - i)));
+        f64v logs_of_sums =
+            log_or_minus_infinity((f64v)load_first(sums + i, smaller(LANES, n - i)));
         store(logs + i, load(logs + i) + logs_of_sums);
     }
 }
@@ -222,7 +226,8 @@ static bool eliminate_holes(row_problem *p) {
 static double log_of_untouched(const row_problem *p) {
     double sum = 0;
     for (size_t v = 0; v < p->model->tables.n_columns; v++)
-        if (!p->variables[v].barren && !p->variables[v].table_used) sum += *table_cell(p, (int64_t)v, NULL);
+        if (!p->variables[v].barren && !p->variables[v].table_used)
+            sum += *table_cell(p, (int64_t)v, NULL);
     return sum;
 }
 
@@ -270,7 +275,8 @@ static hd_status solve_holes(const hd_model *model, const hd_row_job *job, const
         for (size_t row = job->first_row; !status && row < job->end_row; row++) {
             bool changed = row == job->first_row;
             size_t place = network * job->n_rows + (*failed_row = row);
-            if ((status = read_row(&p, row, &changed)) || (changed && (status = solve_row(&p)))) break;
+            if ((status = read_row(&p, row, &changed)) || (changed && (status = solve_row(&p))))
+                break;
             if (changed) p.log_total += log_of_untouched(&p);
             holes->log_totals[place] = p.log_total;
             if (holes->class_logs)

@@ -22,8 +22,9 @@ static void refresh_row(const imputer *m, size_t first, size_t width) {
     for (size_t x = 0; x < width; x += LANES) {
         size_t lanes = smaller(LANES, width - x);
         f64v shape = (f64v)load_first(alpha + x, lanes);
-        f64v logs = total < 0x1p900 ? log_ratio(shape * 0x1p64, splat(total * 0x1p64), (shape - total) * 0x1p64)
-                                    : log_or_minus_infinity(shape / total);
+        f64v logs = total < 0x1p900
+                        ? log_ratio(shape * 0x1p64, splat(total * 0x1p64), (shape - total) * 0x1p64)
+                        : log_or_minus_infinity(shape / total);
         store_first(m->logs + first + x, logs, lanes);
     }
 }
@@ -65,7 +66,8 @@ static void draw_holes(imputer *m, const random_stream *stream) {
     row_problem *p = &m->problem;
     double *uniforms = m->scratch, *weights = uniforms + p->n_missing + 2 * LANES;
     for (size_t i = 0; i < p->n_missing; i += 2 * LANES) {
-        random_bits bits = philox(stream, splat_bits(0), FOR_ROWS(i / 2 + lane_numbers(), ROW_HOLES));
+        random_bits bits =
+            philox(stream, splat_bits(0), FOR_ROWS(i / 2 + lane_numbers(), ROW_HOLES));
         f64v first = uniform(bits.first), second = uniform(bits.second);
         for (size_t lane = 0; lane < LANES; lane++)
             uniforms[i + 2 * lane] = first[lane], uniforms[i + 2 * lane + 1] = second[lane];
@@ -73,7 +75,8 @@ static void draw_holes(imputer *m, const random_stream *stream) {
     for (size_t i = p->n_open; i--;) {
         row_variable *x = &p->variables[p->open[i]];
         const double *cell = x->weights;
-        for (const factor_axis *a = x->message->axes; a < x->message->axes + x->message->n_axes; a++)
+        for (const factor_axis *a = x->message->axes; a < x->message->axes + x->message->n_axes;
+             a++)
             cell += a->stride * p->variables[a->variable].code;
         x->code = weighted_state(cell, x->given_cells, states_of(p, p->open[i]), *uniforms++);
     }
@@ -143,7 +146,8 @@ static hd_status redraw_block(imputer *m, random_stream *stream, size_t sweep, s
     uint16_t *before = malloc(n_holes * sizeof *before), *next = before;
     hd_status status = before ? HD_OK : HD_NO_MEMORY;
     for (size_t i = 0; !status && i < length && !(status = recall_row(m, (size_t)rows[i])); i++) {
-        for (size_t k = 0; k < p->n_missing; k++) *next++ = (uint16_t)p->variables[p->missing[k]].code;
+        for (size_t k = 0; k < p->n_missing; k++)
+            *next++ = (uint16_t)p->variables[p->missing[k]].code;
         if ((status = solve_row(p))) break;
         gain += p->log_total + log_of_untouched(p);
         seek(stream, sweep, ROWS_OF_A_NETWORK, n_rows + i);
@@ -171,7 +175,8 @@ static hd_status impute(const hd_model *model, const hd_row_job *rows, const hd_
     m.problem.logs = m.logs;
     for (size_t v = 0; ready && v < n; v++) {
         const int64_t *offset = t->offsets + model->table_of[v];
-        for (size_t cell = (size_t)offset[0]; cell < (size_t)offset[1]; cell += t->columns[v].states)
+        for (size_t cell = (size_t)offset[0]; cell < (size_t)offset[1];
+             cell += t->columns[v].states)
             refresh_row(&m, cell, t->columns[v].states);
     }
     random_stream stream;

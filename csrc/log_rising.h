@@ -42,7 +42,8 @@ INLINE void extend(long_product *product, f64v factor) {
 
 INLINE f64v log_of_quotient(long_product p, long_product q) {
     f64v exponent = __builtin_convertvector((i64v)(p.exponent - q.exponent), f64v);
-    return mul_add(exponent, splat(LN2), log_ratio(p.mantissa, q.mantissa, p.mantissa - q.mantissa));
+    return mul_add(exponent, splat(LN2),
+                   log_ratio(p.mantissa, q.mantissa, p.mantissa - q.mantissa));
 }
 
 /* The occupied cells, packed side by side. */

@@ -15,8 +15,8 @@ INLINE void add_cells(const double *const *tables, uint16_t (*index)[LOOKUP_ROWS
 }
 
 /* Adds n_tables <= LOOKUP_TABLES short tables, from `first` on, to one block of sums. */
-static void add_short_tables(const hd_tables *t, size_t first, size_t n_tables, const hd_lookup *job,
-                             size_t row, size_t n) {
+static void add_short_tables(const hd_tables *t, size_t first, size_t n_tables,
+                             const hd_lookup *job, size_t row, size_t n) {
     _Alignas(64) uint16_t index[LOOKUP_TABLES][LOOKUP_ROWS];
     for (size_t k = 0; k < n_tables; k++) {
         const int64_t *axis = t->axes + t->starts[first + k];
@@ -59,7 +59,8 @@ static hd_status sum_cells(const hd_tables *t, size_t n_tables, const hd_lookup 
             memset(job->sums + v * job->n_rows + row, 0, n * sizeof *job->sums);
         for (size_t table = 0; table < n_short; table += LOOKUP_TABLES)
             add_short_tables(t, table, smaller(LOOKUP_TABLES, n_short - table), job, row, n);
-        for (size_t table = n_short; table < n_tables; table++) add_long_table(t, table, job, row, n);
+        for (size_t table = n_short; table < n_tables; table++)
+            add_long_table(t, table, job, row, n);
     }
     return HD_OK;
 }

@@ -64,7 +64,8 @@ APART const uint64_t *random_words(const random_stream *restrict stream, uint64_
         FOR_VECTORS(i, n) {
             u64v offset = load_bits(stream->offsets + i), position = stream->position_low + offset;
             random_bits bits = philox(stream, offset - (position & 8), splat_bits(purpose));
-            store_bits(room + i, (u64v)choose(has_bit(position, 3), (f64v)bits.second, (f64v)bits.first));
+            store_bits(room + i,
+                       (u64v)choose(has_bit(position, 3), (f64v)bits.second, (f64v)bits.first));
         }
         return room;
     }

@@ -58,7 +58,8 @@ INLINE void read_cell(const program_state *s, int64_t cell, double *slot, size_t
             KEEP_SCALAR;
         }
     else
-        for (size_t j = 0; j < width; j++) slot[j] = value[(ptrdiff_t)smaller(j, s->n - 1) * stride];
+        for (size_t j = 0; j < width; j++)
+            slot[j] = value[(ptrdiff_t)smaller(j, s->n - 1) * stride];
     if (log && !s->in->are_logs)
         for (size_t j = 0; j < width; j += LANES)
             store_slot(slot + j, log_or_minus_infinity(load_slot(slot + j, width)), width);
@@ -91,7 +92,8 @@ INLINE void sum_products(const double *a, const double *b, loop_axis summed, boo
 INLINE bool run_loops(const program_state *s, const int64_t *step, size_t width, bool log) {
     const loop_axis *axes = (const loop_axis *)(step + HD_STEP_WORDS);
     size_t n_axes = (size_t)step[1];
-    loop_axis at = {0, step[2], step[3], step[4]}, inner = axes[n_axes - 2], summed = axes[n_axes - 1];
+    loop_axis at = {0, step[2], step[3], step[4]}, inner = axes[n_axes - 2],
+              summed = axes[n_axes - 1];
     int64_t position[MOST_AXES], w = (int64_t)width;
     double *slots = s->slots;
     for (size_t k = 0; k + 2 < n_axes; k++) position[k] = 0;
@@ -139,7 +141,8 @@ INLINE void write_row(const program_state *s, const double *row, size_t cells, s
 INLINE bool run_steps(const hd_program *p, const program_state *s, size_t width, bool log) {
     fill_slots(s->slots, width, log ? 0 : 1);
     fill_slots(s->least, s->n, INFINITY);
-    for (const int64_t *step = p->steps; step < p->steps + p->words; step += HD_STEP_WORDS + 4 * step[1]) {
+    for (const int64_t *step = p->steps; step < p->steps + p->words;
+         step += HD_STEP_WORDS + 4 * step[1]) {
         if (step[0] != HD_WRITE) {
             if (!run_loops(s, step, width, log)) return false;
             continue;
@@ -155,13 +158,15 @@ INLINE bool run_steps(const hd_program *p, const program_state *s, size_t width,
 
 static hd_status run_program(const hd_program *p, const hd_networks *in, size_t first, size_t end,
                              double *out, double *least, hd_watch *watch) {
-    bool wide = end - first > 2 && p->slots * STRIDE * sizeof(double) <= WIDE_SLOT_BYTES, going = true;
+    bool wide = end - first > 2 && p->slots * STRIDE * sizeof(double) <= WIDE_SLOT_BYTES,
+         going = true;
     size_t width = wide ? STRIDE : 1;
     double *slots = aligned_alloc(64, (p->slots * width + 7) / 8 * 64);
     if (!slots) return HD_NO_MEMORY;
     for (size_t j = first; going && j < end; j += width) {
         const double *values = in->values + (ptrdiff_t)j * in->stride;
-        program_state s = {in, values, smaller(width, end - j), slots, out + j * p->out_cells, least + j, watch};
+        program_state s = {
+            in, values, smaller(width, end - j), slots, out + j * p->out_cells, least + j, watch};
         if (wide && in->use_logs) going = run_steps(p, &s, STRIDE, true);
         else if (wide) going = run_steps(p, &s, STRIDE, false);
         else if (in->use_logs) going = run_steps(p, &s, 1, true);

@@ -81,7 +81,8 @@ hd_sampler *hd_sampler_new(const double *alpha, const hd_run *runs, size_t n_run
     s->exponential = selection ? selection->all_ones : ones == cells;
     s->model_cells = selection ? selection->cells : cells;
     for (size_t i = 0; selection && i < used; i++)
-        s->offsets[i] = i < cells ? (uint64_t)selection->positions[i] : s->offsets[i - cells] + s->model_cells;
+        s->offsets[i] =
+            i < cells ? (uint64_t)selection->positions[i] : s->offsets[i - cells] + s->model_cells;
 
     s->n_blocks = 1;
     for (size_t repeat = 0, begin = 0; repeat < s->repeats; repeat++)

@@ -257,7 +257,8 @@ INLINE uint64_t equal_bits(const uint8_t *bytes, uint8_t value) {
         uint64_t part = (uint32_t)_mm256_movemask_epi8((__m256i)(v == value));
 #elif NEON
         u8v places = (u8v)(v == value) & (u8v)splat_bits(0x8040201008040201);
-        uint64_t part = vaddv_u8(vget_low_u8(places)) | (uint64_t)vaddv_u8(vget_high_u8(places)) << 8;
+        uint64_t part = vaddv_u8(vget_low_u8(places)) | (uint64_t)vaddv_u8(vget_high_u8(places))
+                                                            << 8;
 #else
         uint64_t part = (uint32_t)_mm_movemask_epi8((__m128i)(v == value));
 #endif

@@ -49,7 +49,8 @@ static void set_guide(const uint64_t *bounds, size_t width, int bits, uint16_t *
 /* Enough that about 1% of rows are undecided, if the index fits 16 bits and the guide pays. */
 static int guide_bits(size_t rows, size_t width, size_t n_simulated) {
     int bits = 0;
-    while (bits < 15 && (size_t)1 << bits < 128 * width && rows << (bits + 1) <= smaller(65536, n_simulated))
+    while (bits < 15 && (size_t)1 << bits < 128 * width &&
+           rows << (bits + 1) <= smaller(65536, n_simulated))
         bits++;
     return (size_t)1 << bits >= 2 * width ? bits : 0;
 }
@@ -59,17 +60,20 @@ typedef struct {
     uint64_t network, first_row, variable;
 } row_address;
 
-INLINE size_t search(row_address *at, const uint64_t *bounds, size_t width, uint16_t top, size_t i) {
+INLINE size_t search(row_address *at, const uint64_t *bounds, size_t width, uint16_t top,
+                     size_t i) {
     uint64_t u = (uint64_t)top << REST_BITS;
     size_t state = state_at(bounds, width, u);
     if (bounds[state] >> REST_BITS != top) return state;
     seek(&at->stream, at->network, ROWS_OF_A_NETWORK, at->first_row + i);
-    random_bits rest = philox(&at->stream, splat_bits(0), splat_bits(FOR_ROWS(at->variable, ROW_REST)));
+    random_bits rest =
+        philox(&at->stream, splat_bits(0), splat_bits(FOR_ROWS(at->variable, ROW_REST)));
     return state_at(bounds, width, u | rest.first[0] >> (64 - REST_BITS));
 }
 
-INLINE void follow_guide(const chooser *c, const uint16_t *restrict index, const uint16_t *restrict tops,
-                         size_t n, row_address *at, uint16_t *restrict states) {
+INLINE void follow_guide(const chooser *c, const uint16_t *restrict index,
+                         const uint16_t *restrict tops, size_t n, row_address *at,
+                         uint16_t *restrict states) {
     _Alignas(64) uint16_t entry[SIMULATED_ROWS];
     uint16_t scale = (uint16_t)(1 << c->guide_bits);
     for (size_t i = 0; i < n; i++)
@@ -102,7 +106,8 @@ static void choose_states(const hd_tables *t, size_t table, const chooser *c, ro
     at->variable = (uint64_t)*own;
     seek(&at->stream, at->network, ROWS_OF_A_NETWORK, at->first_row / 4);
     size_t skipped = at->first_row % 4;
-    const uint64_t *words = random_words(&at->stream, FOR_ROWS(at->variable, ROW_TOP), (skipped + n + 3) / 4, room);
+    const uint64_t *words =
+        random_words(&at->stream, FOR_ROWS(at->variable, ROW_TOP), (skipped + n + 3) / 4, room);
     memcpy(tops, (const char *)words + 2 * skipped, 2 * n);
     if (c->guide_bits) {
         make_short_index(t->columns, &axis, own, row, n, index);
@@ -110,7 +115,8 @@ static void choose_states(const hd_tables *t, size_t table, const chooser *c, ro
     } else {
         make_long_index(t->columns, axis, own, row, n, index, long_index);
         for (size_t i = 0; i < n; i++)
-            states[i] = (uint16_t)search(at, c->bounds + long_index[i] * c->width, c->width, tops[i], i);
+            states[i] =
+                (uint16_t)search(at, c->bounds + long_index[i] * c->width, c->width, tops[i], i);
     }
     hd_column column = t->columns[*own];
     uint8_t *restrict codes = (uint8_t *)(uintptr_t)column.codes + row * column.bytes;

@@ -21,11 +21,13 @@ static inline uint64_t hash_of(const hd_text *t) {
 
 /* The slot that holds the text's number plus 1, or the empty one where that belongs. */
 static inline uint16_t *slot_of(hd_vocabulary *v, const hd_text *t) {
-    for (size_t place = hash_of(t) >> (64 - v->bits);; place = (place + 1) & ((1u << v->bits) - 1)) {
+    for (size_t place = hash_of(t) >> (64 - v->bits);;
+         place = (place + 1) & ((1u << v->bits) - 1)) {
         if (!v->slots[place]) return v->slots + place;
         const hd_text *known = v->texts + v->slots[place] - 1;
         if ((known->head == t->head) & (known->tail == t->tail) & (known->length == t->length))
-            if (t->length <= 16 || !memcmp(known->bytes, t->bytes, t->length)) return v->slots + place;
+            if (t->length <= 16 || !memcmp(known->bytes, t->bytes, t->length))
+                return v->slots + place;
     }
 }
 
@@ -36,9 +38,11 @@ static void resize(hd_vocabulary *v, unsigned bits) {
 
 void hd_start_vocabulary(hd_vocabulary *v) { v->count = 0, resize(v, 11); }
 
-static inline __attribute__((always_inline)) bool
-encode(hd_vocabulary *v, const char *bytes, const void *offsets, bool wide, size_t n, uint16_t *codes) {
-#define OFFSET(i) (wide ? (size_t)((const int64_t *)offsets)[i] : (size_t)((const int32_t *)offsets)[i])
+static inline __attribute__((always_inline)) bool encode(hd_vocabulary *v, const char *bytes,
+                                                         const void *offsets, bool wide, size_t n,
+                                                         uint16_t *codes) {
+#define OFFSET(i)                                                                                  \
+    (wide ? (size_t)((const int64_t *)offsets)[i] : (size_t)((const int32_t *)offsets)[i])
     for (size_t i = 0, end = OFFSET(n); i < n; i++) {
         size_t first = OFFSET(i), length = OFFSET(i + 1) - first, head = length < 8 ? length : 8;
         size_t tail = length - head < 8 ? length - head : 8, last = first + length - tail;
@@ -59,5 +63,6 @@ encode(hd_vocabulary *v, const char *bytes, const void *offsets, bool wide, size
 
 bool hd_encode_texts(hd_vocabulary *v, const char *bytes, const void *offsets, bool wide, size_t n,
                      uint16_t *codes) {
-    return wide ? encode(v, bytes, offsets, true, n, codes) : encode(v, bytes, offsets, false, n, codes);
+    return wide ? encode(v, bytes, offsets, true, n, codes)
+                : encode(v, bytes, offsets, false, n, codes);
 }

@@ -29,6 +29,8 @@ CHUNK_VALUES, CHUNK_QUERIES = 1 << 22, 1 << 18
 
 def count(law: GraphicalLaw, frame: Any, *, weights: Any = None) -> Any:
     """A delayed `Counts` of a Dask DataFrame. `weights` names a column."""
+    if not isinstance(law, GraphicalLaw):
+        raise TypeError(f"only a conjugate law has counts, not a {type(law).__name__}")
     return dask.delayed(itemgetter(0))(lazy_counts([law._parameters.layout], frame, weights))
 
 
@@ -36,10 +38,12 @@ def sample(
     law: Any, size: int, *, rng: Any = None, log: bool = False, chunk_size: int | None = None
 ) -> Any:
     """``law.sample(size)`` as a dict with a Dask array for each `cpt`; for a `Dirichlet`, one."""
+    if not hasattr(law, "sample"):
+        raise TypeError(f"a {type(law).__name__} has no sample; use query")
     one = law.sample(0, rng=0)
     cells = one.shape[1] if isinstance(law, Dirichlet) else one._values.shape[1]
     options = {"rng": random_key(rng), "log": log}
-    values = _array(_sample, law, options, size, chunk_size or CHUNK_VALUES // cells or 1, (cells,))
+    values = _array(_sample, law, options, size, _step(chunk_size, CHUNK_VALUES // cells), (cells,))
     if isinstance(law, Dirichlet):
         return values
     return {v: one._structure.table(values, v) for v in law.variables}
@@ -63,7 +67,7 @@ def query(
         "rng": random_key(rng),
         "log": log,
     }
-    step = chunk_size or min(CHUNK_VALUES // math.prod(none.shape[1:]) or 1, CHUNK_QUERIES)
+    step = _step(chunk_size, min(CHUNK_VALUES // math.prod(none.shape[1:]), CHUNK_QUERIES))
     return _array(_query, law, options, size, step, none.shape[1:])
 
 
@@ -82,7 +86,7 @@ def simulate(
         raise TypeError("simulate takes a single Network; for a law use predictive")
     meta = network.simulate(0, given=given, rng=0).to_pandas()
     shared = dask.delayed((network, {"given": given, "rng": random_key(rng)}), traverse=False)
-    spans = _spans(n, chunk_size or 4 * CHUNK_VALUES // len(network.states) or 1)
+    spans = _spans(n, _step(chunk_size, 4 * CHUNK_VALUES // len(network.states)))
     parts = [dask.delayed(_simulate)(shared, *span) for span in spans]
     divisions = [*(first for first, _ in spans), max(n - 1, 0)]
     # Dask would otherwise turn labels and names that are text into another type.
@@ -95,8 +99,12 @@ def predictive(law: Law, n: int, *, rng: Any = None, **options: Any) -> Any:
     return simulate(law._one_network(random_key(rng)), n, rng=rng, **options)
 
 
+def _step(chunk_size: int | None, default: int) -> int:
+    return max(default, 1) if chunk_size is None else whole_number(chunk_size, "chunk_size", 1)
+
+
 def _spans(size: int, step: int) -> list[tuple[int, int]]:
-    return split(whole_number(size, "size", 0), whole_number(step, "chunk_size", 1)) or [(0, 0)]
+    return split(whole_number(size, "size", 0), step) or [(0, 0)]
 
 
 def _array(

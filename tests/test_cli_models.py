@@ -26,7 +26,7 @@ LAW = hd.HyperDirichlet("species:diameter + species:height", DATA.states).update
 @pytest.fixture
 def run(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("hdfast.cli.drawing.CHUNK_VALUES", 100)
+    monkeypatch.setattr("hdfast.cli.from_model.CHUNK_VALUES", 100)
     LAW.save("law.hdfast")
 
     def run_command(*arguments, status=0):

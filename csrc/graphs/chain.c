@@ -90,7 +90,8 @@ hd_status hd_chain_walk(hd_chain *c, size_t level, double power, uint64_t steps,
 static void offer_swaps(hd_chain *c) {
     for (size_t i = c->sweeps++ % 2; i + 1 < c->n_levels; i += 2) {
         hd_graph cold = c->levels[i], hot = c->levels[i + 1];
-        double gain = (c->powers[i] - c->powers[i + 1]) * (hot.log_likelihood - cold.log_likelihood);
+        double gain =
+            (c->powers[i] - c->powers[i + 1]) * (hot.log_likelihood - cold.log_likelihood);
         if (chance(c, gain)) c->levels[i] = hot, c->levels[i + 1] = cold;
     }
 }

@@ -45,7 +45,8 @@ static void try_clique(attempt a, const size_t *set, size_t size) {
             for (const size_t *u = set; u < v; u++) {
                 if (has(graph + *u * words, *v)) continue;
                 find_common(graph, *u, *v, common, words);
-                if (is_fixed(&a.chain->prior, *u, *v, words) || !can_join(a, common, *u, *v, words)) {
+                if (is_fixed(&a.chain->prior, *u, *v, words) ||
+                    !can_join(a, common, *u, *v, words)) {
                     lacking++;
                     continue;
                 }

@@ -43,7 +43,8 @@ static void describe_subsets(const listing *l, size_t v, subsets *s) {
             listed[known + i] = (uint8_t)set;
             s->bordering[set] = (uint8_t)(s->bordering[before] | l->graph[u]);
             s->complete[set] = s->complete[before] && given == before;
-            s->largest_clique[set] = (uint8_t)(clique > s->largest_clique[before] ? clique : s->largest_clique[before]);
+            s->largest_clique[set] =
+                (uint8_t)(clique > s->largest_clique[before] ? clique : s->largest_clique[before]);
             s->gain[set] = s->gain[before] + l->prior->edge_log_odds +
                            ((l->scores[given | last | own] - l->scores[given | last]) -
                             (l->scores[given | own] - l->scores[given]));
@@ -53,7 +54,8 @@ static void describe_subsets(const listing *l, size_t v, subsets *s) {
 INLINE bool stays_chordal(const subsets *s, unsigned all, unsigned near) {
     for (unsigned outside = all & ~near; outside;) {
         unsigned component = outside & -outside;
-        for (unsigned more; (more = s->bordering[component] & outside & ~component);) component |= more;
+        for (unsigned more; (more = s->bordering[component] & outside & ~component);)
+            component |= more;
         if (!s->complete[s->bordering[component] & near]) return false;
         outside &= ~component;
     }

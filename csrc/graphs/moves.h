@@ -23,7 +23,9 @@ typedef struct {
 
 INLINE uint64_t next_random(hd_chain *c) { return scrambled(c->random += 0x9e3779b97f4a7c15); }
 
-INLINE double uniform(hd_chain *c) { return ((double)(int64_t)(next_random(c) >> 12) + 0.5) * 0x1p-52; }
+INLINE double uniform(hd_chain *c) {
+    return ((double)(int64_t)(next_random(c) >> 12) + 0.5) * 0x1p-52;
+}
 
 /* True with probability exp(gain). Most answers need no exp, as exp x < 1 / (1 - x + x^2 / 2). */
 INLINE bool chance(hd_chain *c, double gain) {
@@ -44,8 +46,8 @@ INLINE void find_common(const uint64_t *graph, size_t u, size_t v, uint64_t *com
     for (size_t w = 0; w < words; w++) common[w] = graph[u * words + w] & graph[v * words + w];
 }
 
-INLINE bool separates(hd_chain *c, const uint64_t *graph, const uint64_t *common, size_t u, size_t v,
-                      size_t words) {
+INLINE bool separates(hd_chain *c, const uint64_t *graph, const uint64_t *common, size_t u,
+                      size_t v, size_t words) {
     uint64_t seen[HD_MOST_WORDS], fresh[HD_MOST_WORDS], any;
     for (size_t w = 0; w < words; w++) {
         fresh[w] = graph[u * words + w] & ~common[w];
@@ -82,7 +84,8 @@ INLINE double worth(hd_scores *scores, uint64_t *common, size_t u, size_t v, siz
 }
 
 INLINE bool accepts(attempt a, double likelihood_gain, int more_edges) {
-    double gain = a.power * likelihood_gain + more_edges * a.chain->prior.edge_log_odds - a.handicap;
+    double gain =
+        a.power * likelihood_gain + more_edges * a.chain->prior.edge_log_odds - a.handicap;
     if (!(a.climbing ? gain > 0 : chance(a.chain, gain))) return false;
     a.graph->log_likelihood += likelihood_gain, a.graph->edges += more_edges;
     return true;
@@ -94,7 +97,8 @@ INLINE bool try_toggle(attempt a, size_t u, size_t v, size_t words) {
     if (is_fixed(&a.chain->prior, u, v, words)) return false;
     find_common(graph, u, v, common, words);
     int sign = has(graph + u * words, v) ? -1 : 1;
-    if (sign < 0 ? !is_complete(graph, common, words) : !can_join(a, common, u, v, words)) return false;
+    if (sign < 0 ? !is_complete(graph, common, words) : !can_join(a, common, u, v, words))
+        return false;
     if (!accepts(a, sign * worth(a.chain->scores, common, u, v, words), sign)) return false;
     return toggle(graph, u, v, words), true;
 }
@@ -103,15 +107,17 @@ INLINE bool try_toggle(attempt a, size_t u, size_t v, size_t words) {
 INLINE bool try_rewire(attempt a, size_t u, size_t from, size_t to, size_t words) {
     uint64_t *graph = a.graph->neighbours, before[HD_MOST_WORDS], after[HD_MOST_WORDS];
     const hd_graph_prior *prior = &a.chain->prior;
-    if (has(graph + u * words, to) || is_fixed(prior, u, from, words) || is_fixed(prior, u, to, words))
+    if (has(graph + u * words, to) || is_fixed(prior, u, from, words) ||
+        is_fixed(prior, u, to, words))
         return false;
     find_common(graph, u, from, before, words);
     if (!is_complete(graph, before, words)) return false;
     toggle(graph, u, from, words);
     find_common(graph, u, to, after, words);
     hd_scores *scores = a.chain->scores;
-    bool moved = can_join(a, after, u, to, words) &&
-                 accepts(a, worth(scores, after, u, to, words) - worth(scores, before, u, from, words), 0);
+    bool moved =
+        can_join(a, after, u, to, words) &&
+        accepts(a, worth(scores, after, u, to, words) - worth(scores, before, u, from, words), 0);
     toggle(graph, u, moved ? to : from, words);
     return moved;
 }
@@ -130,17 +136,20 @@ INLINE bool try_pivot(attempt a, size_t u, size_t v, size_t words) {
     }
     if (n_ends < 2) return false;
     size_t x = ends[0], y = ends[1];
-    if (is_fixed(&a.chain->prior, u, v, words) || is_fixed(&a.chain->prior, x, y, words)) return false;
+    if (is_fixed(&a.chain->prior, u, v, words) || is_fixed(&a.chain->prior, x, y, words))
+        return false;
     find_common(graph, x, y, other, words);
     if (!separates(a.chain, graph, other, x, y, words)) return false;
     if (!a.climbing) {
         double degree[4];
         for (size_t i = 0; i < 4; i++)
             degree[i] = (double)size_of(graph + (size_t[]){u, v, x, y}[i] * words, words);
-        a.handicap += log((1 / degree[0] + 1 / degree[1]) / (1 / (degree[2] + 1) + 1 / (degree[3] + 1)));
+        a.handicap +=
+            log((1 / degree[0] + 1 / degree[1]) / (1 / (degree[2] + 1) + 1 / (degree[3] + 1)));
     }
     hd_scores *scores = a.chain->scores;
-    if (!accepts(a, worth(scores, other, x, y, words) - worth(scores, common, u, v, words), 0)) return false;
+    if (!accepts(a, worth(scores, other, x, y, words) - worth(scores, common, u, v, words), 0))
+        return false;
     return toggle(graph, x, y, words), toggle(graph, u, v, words), true;
 }
 

@@ -42,7 +42,9 @@ void hd_scores_forget(hd_scores *s) {
     memset(s->cache, 0, (s->entries + CACHE_WAYS) * (s->words + 1) * sizeof *s->cache);
 }
 
-static void keep_failure(hd_scores *s, hd_status status) { s->status = s->status ? s->status : status; }
+static void keep_failure(hd_scores *s, hd_status status) {
+    s->status = s->status ? s->status : status;
+}
 
 /* Numbers the distinct (group, cell) of the rows from 0, as their new groups. Returns how many. */
 static size_t split_groups(hd_scores *s) {
@@ -66,7 +68,8 @@ static size_t count_occupied(hd_scores *s, size_t n_axes) {
     memset(s->groups, 0, s->n_rows * sizeof *s->groups);
     for (size_t end = 0, first = 0; first < n_axes && n_groups < s->n_rows; first = end) {
         size_t cells = 1;
-        while (end < n_axes && (cells *= s->columns.columns[s->axes[end]].states) <= GROUPED_CELLS) end++;
+        while (end < n_axes && (cells *= s->columns.columns[s->axes[end]].states) <= GROUPED_CELLS)
+            end++;
         int64_t starts[] = {(int64_t)first, (int64_t)end};
         hd_tables part = {s->columns.columns, s->columns.n_columns, s->axes, starts, NULL};
         keep_failure(s, s->kernels->locate(&part, 0, 0, s->n_rows, s->cells));
@@ -101,11 +104,13 @@ static double counted_score(hd_scores *s, const uint64_t *set) {
     double shape = log_cells > 0 ? exp(log_shape) : s->ess / cells;
     if (log_shape < LEAST_LOG_SHAPE) {
         shape = exp(LEAST_LOG_SHAPE);
-        for (size_t i = 0; i < n_counts; i++) correction += (s->counts[i] > 0) * (log_shape - LEAST_LOG_SHAPE);
+        for (size_t i = 0; i < n_counts; i++)
+            correction += (s->counts[i] > 0) * (log_shape - LEAST_LOG_SHAPE);
     }
     for (size_t i = 0; i < n_counts; i++) s->shapes[i] = shape;
     s->work += 16 + n_counts / 8;
-    return s->kernels->log_rising_sum(s->shapes, s->counts, false, n_counts).high + correction - s->of_total;
+    return s->kernels->log_rising_sum(s->shapes, s->counts, false, n_counts).high + correction -
+           s->of_total;
 }
 
 double hd_score_anew(hd_scores *s, const uint64_t *set, uint64_t *ways) {

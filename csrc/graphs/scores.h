@@ -41,7 +41,8 @@ INLINE double score_of(hd_scores *s, const uint64_t *set, size_t words) {
         place = scrambled(place) & (s->entries - 1);
     }
     uint64_t *ways = s->cache + place * (words + 1);
-    for (const uint64_t *entry = ways; entry < ways + CACHE_WAYS * (words + 1); entry += words + 1) {
+    for (const uint64_t *entry = ways; entry < ways + CACHE_WAYS * (words + 1);
+         entry += words + 1) {
         uint64_t differences = 0;
         for (size_t w = 0; w < words; w++) differences |= entry[w] ^ set[w];
         double score;

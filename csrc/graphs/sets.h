@@ -35,13 +35,15 @@ INLINE void unpack(const uint8_t *packed, size_t n, size_t words, uint64_t *grap
     for (size_t v = 0, pair = 0; v < n; v++)
         for (size_t u = 0; u < v; u++, pair++) {
             uint64_t joined = packed[pair / 8] >> pair % 8 & 1;
-            graph[v * words + u / 64] |= joined << u % 64, graph[u * words + v / 64] |= joined << v % 64;
+            graph[v * words + u / 64] |= joined << u % 64,
+                graph[u * words + v / 64] |= joined << v % 64;
         }
 }
 
 /* Maximum cardinality search. `order` lists the variables as they are visited. `parents` may be
    `graph` itself. */
-INLINE void search(const uint64_t *graph, size_t n, size_t words, uint64_t *parents, size_t *order) {
+INLINE void search(const uint64_t *graph, size_t n, size_t words, uint64_t *parents,
+                   size_t *order) {
     uint64_t seen[HD_MOST_WORDS] = {0};
     int votes[64 * HD_MOST_WORDS];
     memset(votes, 0, n * sizeof *votes);

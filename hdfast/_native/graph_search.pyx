@@ -130,7 +130,8 @@ cdef hd_graph_prior prior_of(prior) except *:
     c.n_variables, c.words = prior.required_sets.shape
     c.largest_clique, c.edge_log_odds = prior.largest_clique, prior.edge_log_odds
     c.required = <uint64_t *> data_of(prior.required_sets, cnp.NPY_UINT64, 0)
-    c.forbidden = <uint64_t *> data_of(prior.forbidden_sets, cnp.NPY_UINT64, prior.required_sets.size)
+    size = prior.required_sets.size
+    c.forbidden = <uint64_t *> data_of(prior.forbidden_sets, cnp.NPY_UINT64, size)
     return c
 
 

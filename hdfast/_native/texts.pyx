@@ -37,7 +37,7 @@ def encode_texts(list chunks, bint wide):
         raise MemoryError("no memory to encode a column")
     cdef uintptr_t offsets, data
     cdef size_t i, n
-    cdef bint fitted
+    cdef bint fits
     try:
         hd_start_vocabulary(vocabulary)
         for chunk in filter(len, chunks):
@@ -45,8 +45,8 @@ def encode_texts(list chunks, bint wide):
             offsets, n = of_offsets.address + chunk.offset * (8 if wide else 4), len(chunk)
             data = of_data.address if of_data else offsets
             with nogil:
-                fitted = hd_encode_texts(vocabulary, <char *> data, <void *> offsets, wide, n, target)
-            if not fitted:
+                fits = hd_encode_texts(vocabulary, <char *> data, <void *> offsets, wide, n, target)
+            if not fits:
                 return None
             target += n
         return codes, [

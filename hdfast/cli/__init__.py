@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from hdfast.cli import drawing, fit, info, learn, score
+from hdfast.cli import fit, from_model, info, learn, score
 from hdfast.cli.output import note
 from hdfast.networks.display import printable
 
@@ -24,6 +24,7 @@ _PHRASES = {
     "declare the column's states": "declare the column's states with --states",
     "Declare its states": "Declare its states with --states",
     ", or raise max_bytes": "",
+    "with max_clique_size": "with --max-clique-size",
 }
 
 
@@ -40,7 +41,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"hdfast {info.version()}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in fit, learn, drawing, score, info:
+    for module in fit, learn, from_model, score, info:
         module.add_commands(commands)
     return parser
 

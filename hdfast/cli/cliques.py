@@ -21,7 +21,7 @@ from hdfast.networks.display import labelled_table, printable
 from hdfast.networks.summary import interval_names, quantiles
 
 if TYPE_CHECKING:
-    from hdfast.io.writers import Chunks
+    from hdfast.io.writers import ChunkedTable
 
 MOST_LISTED_CELLS = 20_000
 # Draws of this many values are made at a time, where a law allows that; else up to the second.
@@ -74,12 +74,12 @@ def _of_dirichlet(alpha: Floats, options: Options, key: int) -> dict[str, Floats
     return {"mean": alpha / alpha.sum(), "lower": bounds[0], "upper": bounds[1]}
 
 
-def clique_rows(cliques: list[Clique]) -> "Chunks":
-    from hdfast.io.writers import Chunks, Column
+def clique_rows(cliques: list[Clique]) -> "ChunkedTable":
+    from hdfast.io.writers import ChunkedTable, Column
 
     fields, listed = ("mean", "lower", "upper"), [clique for clique in cliques if clique.columns]
     names = np.array([name for clique in listed for name in cell_names(clique.states)], object)
     numbers = [
         np.concatenate([[], *(c.columns[field].ravel() for c in listed)]) for field in fields
     ]
-    return Chunks(list(map(Column, ("cell", *fields))), [[names, *numbers]])
+    return ChunkedTable(list(map(Column, ("cell", *fields))), [[names, *numbers]])

@@ -3,6 +3,7 @@
 from itertools import chain
 from typing import Any
 
+from hdfast.cli import inputs
 from hdfast.cli import options as shared
 from hdfast.cli.cliques import clique_rows, summarise_cliques
 from hdfast.cli.options import Options
@@ -12,7 +13,10 @@ from hdfast.data.states import States, as_states
 from hdfast.graphs.chordal import ChordalGraph
 from hdfast.graphs.formula import write_formula
 from hdfast.graphs.names import Variables, listing
+from hdfast.inference.graph_posterior import GraphPosterior
+from hdfast.inference.missing_data import missing_data_posterior
 from hdfast.io.files import Scan
+from hdfast.laws.dag_dirichlet import DagDirichlet
 from hdfast.laws.graphical import GraphicalLaw
 from hdfast.laws.hyper_dirichlet import HyperDirichlet
 from hdfast.laws.law import Law
@@ -27,7 +31,7 @@ def add_commands(commands: Any) -> None:
     shared.add_interval_options(parser)
     parser.add_argument("--max-sweeps", type=int, metavar="N", help="the budget for missing values")
     parser.add_argument("--save", metavar="MODEL", help="write the posterior, for other commands")
-    shared.add_output_option(parser, "the cells' probabilities")
+    shared.add_output_option(parser, "the cells' probabilities", as_array=False)
 
 
 def add_prior_options(parser: Any) -> None:
@@ -42,18 +46,18 @@ def prior_and_data(options: Options) -> tuple[Any, Scan]:
     """Reads the file once."""
     if options.model is None:
         graph = ChordalGraph(options.graph)
-        data = shared.open_data(options, graph.variables, {})
+        data = inputs.open_data(options, graph.variables, {})
         prior = HyperDirichlet(graph, _states_of(graph.variables, data), ess=options.ess)
     elif options.ess is not None:
         raise ValueError("a model has its own prior, so leave out --ess")
     else:
-        prior = shared.load_model(options.model)
-        data = shared.open_data(options, prior.variables, prior.states)
+        prior = inputs.load_model(options.model)
+        data = inputs.open_data(options, prior.variables, prior.states)
         _states_of(prior.variables, data)
-    if data._unused:
+    if data.findings.unused:
         # Forgetting --weights would otherwise go unnoticed.
         hint = "" if options.weights else " (for a column of counts, use --weights)"
-        note(f"columns not used: {listing(data._unused)}{hint}")
+        note(f"columns not used: {listing(data.findings.unused)}{hint}")
     return prior, data
 
 
@@ -74,8 +78,8 @@ def run(options: Options) -> None:
     found = getattr(posterior, "diagnostics", None)
     facts = {
         "graph": write_formula(sets),
-        "rows": data._rows,
-        "observations": data._total,
+        "rows": data.findings.rows,
+        "observations": data.findings.total,
         "ess": None if options.model else options.ess or 1.0,
         "log_marginal_likelihood": score,
         "draws": options.draws,
@@ -85,8 +89,8 @@ def run(options: Options) -> None:
         "cliques": [clique.facts() for clique in cliques] if options.json else None,
     }
     about = {
-        "Best graph" if hasattr(posterior, "best") else "Graph": facts["graph"],
-        "Observations": f"{data._total:,.15g} in {data._rows:,} rows",
+        "Best graph" if isinstance(posterior, GraphPosterior) else "Graph": facts["graph"],
+        "Observations": f"{data.findings.total:,.15g} in {data.findings.rows:,} rows",
         "Prior weight (ess)": facts["ess"] and f"{facts['ess']:g}",
         "Log marginal likelihood": None if score is None else f"{score:.6f}",
         "Posterior": found,
@@ -101,14 +105,12 @@ def run(options: Options) -> None:
 
 def _updated(prior: Any, data: Scan, options: Options) -> tuple[Law, float | None]:
     """The posterior, and the log marginal likelihood if that has a closed form."""
-    if isinstance(prior, GraphicalLaw) and not data._has_missing:
+    if isinstance(prior, GraphicalLaw) and not data.findings.has_missing:
         counts = prior.count(data, workers=options.workers)
         return prior.update(counts), prior.log_marginal_likelihood(counts)
-    from hdfast.inference.missing_data import missing_data_posterior
-
-    shared.mention_missing_values(data)
+    inputs.mention_missing_values(data)
     chains = {"rng": options.seed, "workers": options.workers}
-    if not hasattr(prior, "best"):
+    if not isinstance(prior, GraphPosterior):
         chains["max_sweeps"] = options.max_sweeps
     if isinstance(prior, GraphicalLaw):
         return missing_data_posterior(prior, data, **chains), None
@@ -118,6 +120,6 @@ def _updated(prior: Any, data: Scan, options: Options) -> tuple[Law, float | Non
 def _cliques_of(law: Any) -> list[Variables]:
     """On a DAG, the families."""
     law = getattr(law, "prior", law)
-    if hasattr(law, "dag"):
+    if isinstance(law, DagDirichlet):
         return list(map(law.dag._family, law.variables))
-    return list((law.best if hasattr(law, "best") else law.graph).cliques)
+    return list((law.best if isinstance(law, GraphPosterior) else law.graph).cliques)

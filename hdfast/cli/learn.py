@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from hdfast.cli import inputs
 from hdfast.cli import options as shared
 from hdfast.cli.options import Options
 from hdfast.cli.output import aligned, diagnostics_facts, emit, show
@@ -41,9 +42,9 @@ def run(options: Options) -> None:
     probability. Missing values are imputed."""
     from hdfast.inference.learning import graph_posterior
 
-    data = shared.open_data(options, None, {})
+    data = inputs.open_data(options, None, {})
     states = data.states
-    shared.mention_missing_values(data)
+    inputs.mention_missing_values(data)
     posterior = graph_posterior(
         data,
         ess=options.ess,
@@ -61,19 +62,19 @@ def run(options: Options) -> None:
     ranked = np.argsort(-matrix[first, second], kind="stable")
     first, second = first[ranked], second[ranked]
     if options.output:
-        from hdfast.io.writers import Chunks, Column
+        from hdfast.io.writers import ChunkedTable, Column
 
         columns = Column("variable", names), Column("other", names), Column("probability")
-        edges = Chunks(columns, [[first, second, matrix[first, second]]])
+        edges = ChunkedTable(columns, [[first, second, matrix[first, second]]])
         as_array = options.output.lower().endswith(".npy")
-        emit(options, Chunks([], [list(matrix)], matrix.shape) if as_array else edges)
+        emit(options, ChunkedTable([], [list(matrix)], matrix.shape) if as_array else edges)
     if options.save:
         posterior.save(options.save)
 
     facts = {
         "variables": names,
-        "rows": data._rows,
-        "observations": data._total,
+        "rows": data.findings.rows,
+        "observations": data.findings.total,
         "ess": options.ess,
         "seed": options.seed,
         "diagnostics": diagnostics_facts(posterior.diagnostics),
@@ -82,7 +83,7 @@ def run(options: Options) -> None:
         "edge_probabilities": matrix.tolist(),
     }
     about = {
-        "Observations": f"{data._total:,.15g} in {data._rows:,} rows",
+        "Observations": f"{data.findings.total:,.15g} in {data.findings.rows:,} rows",
         "Prior weight (ess)": f"{options.ess:g}",
         "Posterior": posterior.diagnostics,
         "Best graph": facts["best"],

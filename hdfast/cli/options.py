@@ -1,21 +1,12 @@
 """The options that commands share."""
 
 import argparse
-import csv
 import os
-import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from hdfast._native.arguments import whole_number
 from hdfast._native.threads import thread_count
-from hdfast.cli.output import note
-from hdfast.data.states import Labels
-from hdfast.graphs.names import Variable, Variables, listing
-from hdfast.io.compression import plain_suffix
-from hdfast.io.files import Scan
-from hdfast.io.spelling import Spellings
-from hdfast.laws.dirichlet import Dirichlet
 from hdfast.laws.parameters import check_ess
 from hdfast.networks.summary import check_level
 
@@ -46,7 +37,11 @@ def add_data_options(parser: Any) -> None:
     )
     option = parser.add_argument_group("reading DATA").add_argument
     option("--weights", metavar="COLUMN", help="the column that says how often a row counts")
-    option("--columns", metavar="A,B", help="the columns to read; with --no-header, their names")
+    option(
+        "--columns",
+        metavar="A,B",
+        help="for learn, the columns to read; with --no-header, their names",
+    )
     option(
         "--states",
         action="append",
@@ -79,9 +74,13 @@ def add_interval_options(parser: Any) -> None:
     add_seed_option(parser)
 
 
-def add_output_option(parser: Any, what: str) -> None:
+def add_output_option(parser: Any, what: str, as_array: bool = True) -> None:
+    parser.set_defaults(as_array=as_array)
     parser.add_argument(
-        "-o", "--output", metavar="FILE", help=f"write {what}: .csv, .tsv, .jsonl, .parquet or .npy"
+        "-o",
+        "--output",
+        metavar="FILE",
+        help=f"write {what}: .csv, .tsv, .jsonl{', .npy' * as_array} or .parquet",
     )
 
 
@@ -103,7 +102,8 @@ def _checked(options: Options) -> Options:
         from hdfast.io.writers import format_of
 
         try:
-            format_of(options.output)
+            if format_of(options.output) == ".npy" and not options.as_array:
+                raise ValueError("this table has no form as one array; write it as .csv")
         except ValueError as error:
             raise ValueError(
                 f"{error}{'; for the posterior use --save' * ('save' in given)}"
@@ -115,76 +115,3 @@ def _checked(options: Options) -> Options:
             if other and os.path.realpath(other) == os.path.realpath(target):
                 raise ValueError(f"{target!r} is named twice, and would be written over")
     return options
-
-
-def listed(text: str) -> list[str]:
-    """Parted by commas, with quotes as in CSV."""
-    try:
-        return [item.strip() for item in next(csv.reader([text], skipinitialspace=True))]
-    except csv.Error as error:
-        raise ValueError(f"{text!r} cannot be read as a list: {error}") from None
-
-
-def variable_named(text: str, variables: Any) -> Variable:
-    by_text = {str(v): v for v in variables}
-    if (name := Spellings(by_text).resolve(text.strip())) not in by_text:
-        raise ValueError(f"{text!r} is not a variable; the variables are {listing(variables)}")
-    return by_text[name]
-
-
-def open_data(
-    options: Options, variables: Variables | None, states: Mapping[Variable, Labels]
-) -> Scan:
-    """`variables` are the columns needed, or None for all."""
-    declared = dict(states)
-    for text in options.states:
-        name, _, labels = text.partition("=")
-        if not labels or states:
-            raise ValueError(
-                "a model has its own states, so leave out --states"
-                if states
-                else f"--states is {text!r}, and must look like height=low,high"
-            )
-        declared[name.strip() if variables is None else variable_named(name, variables)] = tuple(
-            listed(labels)
-        )
-    if options.weights in (variables or ()):
-        raise ValueError(f"{options.weights!r} cannot be both the weights and a variable")
-    columns = listed(options.columns) if options.columns else None
-    if variables is not None and options.header is not False:
-        columns = list(variables)
-    elif variables is not None and columns is None and not all(str(v).isdigit() for v in variables):
-        raise ValueError("with --no-header, name the file's columns in order with --columns")
-    return Scan(
-        sys.stdin.buffer if options.data == "-" else options.data,
-        declared,
-        weights=options.weights,
-        columns=columns or variables,
-        header=options.header,
-        separator="\t" if options.separator in ("\\t", "tab") else options.separator,
-        encoding=options.encoding,
-        screen=not options.no_screening,
-        workers=options.workers,
-    )
-
-
-def mention_missing_values(data: Scan) -> None:
-    if data._has_missing:
-        note(
-            "the data has missing values, so the missing-data posterior is used; no row is dropped"
-        )
-
-
-def load_model(path: str) -> Any:
-    """A law on named variables, or a single network."""
-    if plain_suffix(path) == ".bif":
-        from hdfast.io.bif import read_bif
-
-        return read_bif(path)
-    from hdfast.io.saving import load
-
-    if isinstance(law := load(path), Dirichlet):
-        raise ValueError(
-            f"{path} holds a plain Dirichlet, which has no variables; use it from Python"
-        )
-    return law

@@ -15,7 +15,7 @@ from hdfast.networks.display import printable
 
 if TYPE_CHECKING:
     from hdfast.inference.diagnostics import Diagnostics
-    from hdfast.io.writers import Chunks
+    from hdfast.io.writers import ChunkedTable
 
 
 def note(message: str, kind: str = "note") -> None:
@@ -63,7 +63,7 @@ def cell_names(states: Mapping[Variable, Labels], given: int = 0) -> list[str]:
     return names
 
 
-def emit(options: argparse.Namespace, chunks: "Chunks") -> None:
+def emit(options: argparse.Namespace, chunks: "ChunkedTable") -> None:
     """To the output file, or else to standard output."""
     from hdfast.io.writers import write_file, write_stream
 

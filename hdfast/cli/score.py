@@ -41,24 +41,24 @@ def run(options: Options) -> None:
         yield [np.zeros(0)]
 
     if options.output:
-        from hdfast.io.writers import Chunks, Column
+        from hdfast.io.writers import ChunkedTable, Column
 
-        emit(options, Chunks([Column("log_predictive")], rows(), (data._rows,)))
+        emit(options, ChunkedTable([Column("log_predictive")], rows(), (data.findings.rows,)))
     else:
         deque(rows(), 0)
-    closed = isinstance(model, GraphicalLaw) and not data._has_missing
+    closed = isinstance(model, GraphicalLaw) and not data.findings.has_missing
     score = model.log_marginal_likelihood(data, workers=options.workers) if closed else None
     total = float(np.sum(sums))
-    mean = total / data._total if data._total else None
+    mean = total / data.findings.total if data.findings.total else None
     facts = {
-        "rows": data._rows,
-        "observations": data._total,
+        "rows": data.findings.rows,
+        "observations": data.findings.total,
         "log_marginal_likelihood": score,
         "log_predictive": finite(total),
         "mean_log_predictive": mean and finite(mean),
     }
     about = {
-        "Observations": f"{data._total:,.15g} in {data._rows:,} rows",
+        "Observations": f"{data.findings.total:,.15g} in {data.findings.rows:,} rows",
         "Log marginal likelihood": None if score is None else f"{score:.6f}",
         "Log predictive, in all": f"{total:.6f}",
         "Log predictive, mean": None if mean is None else f"{mean:.6f}",

@@ -53,6 +53,8 @@ def count_batches(
             whole_rows.add(count(whole_rows.layout, rows, None, workers))
         return count(layout, rows, n_dense, workers), len(rows.codes[0])
 
+    if library_of(data) == "dask" and type(data).__name__ == "Delayed":
+        data = data.compute()
     if library_of(data) == "dask":
         layouts = [layout] if whole_rows is None else [layout, whole_rows.layout]
         data, *of_rows = lazy_counts(layouts, data).compute()
@@ -91,11 +93,7 @@ def gathered(data: Any, states: States, workers: int | None) -> Observations:
 def whole_table(data: Any, states: Mapping[Variable, Any] | None, workers: int | None) -> Dataset:
     """For when the variables and their states come from the data itself."""
     declared = as_states(states or {})
-    if isinstance(data, str | PathLike):
-        from hdfast.io.files import Scan
-
-        data = Scan(data, declared, workers=workers)
-    if hasattr(type(data), "_batches_for"):
+    if _is_scan(data := _scanned(data, declared, workers)):
         found = States({**data.states, **declared})
         return Dataset._trusted(found, gathered(data, found, workers))
     if (batches := batches_of(data, declared, workers)) is None:
@@ -119,11 +117,7 @@ def batches_of(data: Any, states: States, workers: int | None) -> Iterable[Any] 
     """None if `data` is one table."""
     if isinstance(data, Dataset | Observations | Counts | Mapping | np.ndarray):
         return None
-    if isinstance(data, str | PathLike):
-        from hdfast.io.files import Scan
-
-        data = Scan(data, workers=workers)
-    if hasattr(type(data), "_batches_for"):
+    if _is_scan(data := _scanned(data, None, workers)):
         return data._batches_for(states)  # type: ignore[no-any-return]
     if isinstance(data, list | tuple):
         return data if data and _is_table(data[0]) else None
@@ -135,3 +129,16 @@ def batches_of(data: Any, states: States, workers: int | None) -> Iterable[Any] 
 
 def _is_table(value: Any) -> bool:
     return isinstance(value, Dataset | Counts | Mapping) or len(getattr(value, "shape", ())) == 2
+
+
+def _scanned(data: Any, states: States | None, workers: int | None) -> Any:
+    """A path stands for its file."""
+    if not isinstance(data, str | PathLike):
+        return data
+    from hdfast.io.files import Scan
+
+    return Scan(data, states, workers=workers)
+
+
+def _is_scan(data: Any) -> bool:
+    return hasattr(type(data), "_batches_for")

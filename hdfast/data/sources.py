@@ -86,6 +86,8 @@ def _named_source(table: Any) -> Source:
         table = table if isinstance(table, pyarrow.Table) else pyarrow.table(table)
         names = distinct(table.column_names, "the column names")
         return Source(names, lambda name: _arrow_column(table, name))
+    if library == "dask":
+        raise TypeError("only a conjugate law counts data in Dask; for this, compute() it first")
     hint = "; to load a file use hdfast.read" if isinstance(table, str | PathLike) else ""
     raise TypeError(
         "data must be a pandas, polars or Arrow table, a dict of columns or a 2-D array, "

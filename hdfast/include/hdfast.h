@@ -46,8 +46,8 @@ static inline int import_hdfast(void) {
 
 /* Adds rows to the row-major table over all the columns. With NULL weights, a row counts 1.
    After HDFAST_BAD_INPUT, for a code or weight out of range, `counts` may hold some of them. */
-static inline int hdfast_count(const hdfast_column *columns, size_t n_columns, const double *weights,
-                               size_t n_rows, double *counts) {
+static inline int hdfast_count(const hdfast_column *columns, size_t n_columns,
+                               const double *weights, size_t n_rows, double *counts) {
     return hdfast_functions->count(columns, n_columns, weights, n_rows, counts);
 }
 

@@ -20,7 +20,7 @@ LARGEST_R_HAT, LEAST_EFFECTIVE_SIZE = 1.01, 400
 # Of the budget, at most.
 ANNEALING_SHARE, CLIMBING_SHARE = 0.4, 0.08
 # A round can pass by missing a mode, so it must be this long: in steps times the fourth power of
-# the number of variables, up to a share of the budget. Chains that hardly move get that share too.
+# the number of variables, up to a share of the budget. If nothing varies, a hundred times that.
 LEAST_STEPS, LEAST_SHARE = 1_000, 0.25
 KEPT_BYTES, MOST_KEPT = 1 << 24, 1 << 18
 AVERAGED_DRAWS, TRACED_DRAWS = 1_000, 1_000
@@ -93,7 +93,7 @@ class GraphSampler:
 
     def _shortfall(self, figures: Figures, work: int) -> float:
         """How many times as long a round would have to be to pass."""
-        least = math.inf if figures.r_hat == 1 else LEAST_STEPS * len(self.prior.states) ** 4
+        least = LEAST_STEPS * len(self.prior.states) ** 4 * (100 if figures.r_hat == 1 else 1)
         return max(
             min(least, LEAST_SHARE * self.budget) / work,
             min(figures.mc_error / self.tolerance, 1e9) ** 2,

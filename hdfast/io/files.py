@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from hdfast._native.progress import Progress
 from hdfast._native.threads import thread_count
@@ -19,13 +19,22 @@ from hdfast.data.states import Labels, States, as_states
 from hdfast.graphs.names import Variable, Variables, distinct
 from hdfast.io.compression import decompressing, plain_suffix
 from hdfast.io.request import Chunk, Request
-from hdfast.io.screening import Screen
+from hdfast.io.screening import Screen, is_count_name
 from hdfast.io.vocabulary import Vocabulary
 
 Path = str | os.PathLike[str] | BinaryIO
 PARQUET_SUFFIXES = ".parquet", ".pq"
 # Beyond this, the codes that a scan keeps go to a temporary file.
 SPOOLED_BYTES = 1 << 23
+
+
+class Findings(NamedTuple):
+    states: States
+    rows: int
+    total: float
+    has_missing: bool
+    unused: list[str]  # Columns.
+    guesses: list[str]
 
 
 def read(
@@ -38,8 +47,8 @@ def read(
     is_column = weights is None or isinstance(weights, str | int)
     file = Scan(path, states, weights=weights if is_column else None, **options)
     chunks = list(file._read(file._request))
-    batches = file._batches(iter(chunks), file._found)
-    data = Dataset._trusted(file._found, gathered(batches, file._found, None))
+    batches = file._batches(iter(chunks), file._findings.states)
+    data = Dataset._trusted(file._findings.states, gathered(batches, file._findings.states, None))
     return data if is_column else Dataset(data, weights=weights)
 
 
@@ -102,13 +111,25 @@ class Scan:
             raise ValueError(f"encoding is {encoding!r}, which Python does not know") from None
         thread_count(workers)
         self._request = Request(
-            declared, wanted, weights, header, separator, encoding, screen, workers
+            declared,
+            wanted,
+            weights,
+            header,
+            separator,
+            encoding,
+            screen,
+            workers,
+            plain_suffix(self._name),
         )
         self._spool: Any = None
         self._is_used_up = False
-        # These are known once the file has been read.
-        self._found, self._rows, self._total = declared, 0, 0.0
-        self._has_missing, self._unused = False, list[str]()
+        self._findings = Findings(declared, 0, 0.0, False, [], [])
+
+    @property
+    def findings(self) -> Findings:
+        """What reading the file showed: `rows`, `total`, `has_missing`, `unused` and `guesses`."""
+        self.states  # noqa: B018
+        return self._findings
 
     @property
     def states(self) -> Mapping[Variable, Labels]:
@@ -122,7 +143,7 @@ class Scan:
             for chunk in self._read(self._request):
                 pickle.dump(chunk, spool, protocol=5)
             self._spool, self._spool_end = spool, spool.tell()
-        return self._found
+        return self._findings.states
 
     def __iter__(self) -> Iterator[Dataset]:
         states = as_states(self.states)
@@ -171,6 +192,7 @@ class Scan:
             progress = stack.enter_context(Progress(None, "rows"))
             with self._naming_the_file():
                 file = self._open(stack, request)
+                self._refuse_unused_counts(file.selection.unused)
             names = tuple(file.selection.places)
             words = [Vocabulary(v, request.declared.get(v), file.is_text) for v in names]
             screen, chunks = Screen(words), file.chunks()
@@ -187,10 +209,25 @@ class Scan:
                 progress.reach(rows := rows + chunk.rows)
         if request.screen:
             with self._naming_the_file():
-                screen.finish(file.names, file.separator, request.columns is not None)
-        self._found = States({column.name: column.labels for column in words})
-        self._rows, self._total, self._unused = rows, screen.total, file.selection.unused
-        self._has_missing = any(column.has_missing for column in words)
+                screen.finish(file.row_marks, request.columns is not None)
+        self._findings = Findings(
+            States({column.name: column.labels for column in words}),
+            rows,
+            screen.total,
+            any(column.has_missing for column in words),
+            file.selection.unused,
+            file.guesses,
+        )
+
+    def _refuse_unused_counts(self, unused: list[str]) -> None:
+        """Where a law, and not the user, chose the columns."""
+        asked = self._request
+        if asked.screen and asked.columns is None and asked.weights is None:
+            for name in filter(lambda name: is_count_name(name, False), unused):
+                raise ValueError(
+                    f"column {name!r} looks like counts. Give the law scan(path, weights={name!r}) "
+                    "or, to ignore it, scan(path, screen=False)"
+                )
 
     def _open(self, stack: ExitStack, request: Request) -> Any:
         if isinstance(self._path, str):
@@ -200,7 +237,7 @@ class Scan:
         elif not isinstance((file := self._path).read(0), bytes):
             raise TypeError("the file must be opened in binary mode")
         self._is_used_up = True
-        if plain_suffix(self._name) in PARQUET_SUFFIXES:
+        if request.suffix in PARQUET_SUFFIXES:
             from hdfast.io.parquet import ParquetFile
 
             return ParquetFile(file, request)

@@ -1,6 +1,7 @@
 """Finding the separator and the header of a text table, from its first lines."""
 
 import csv
+import re
 from collections import Counter
 from typing import NamedTuple
 
@@ -18,7 +19,8 @@ class Header(NamedTuple):
     separator: str
     names: list[str]  # Empty where a column has no name.
     lines: int  # Before the first row of data.
-    is_named: bool
+    text: str | None  # Its line, if no row of data could be the same.
+    guesses: list[str]  # What a user may want to know was assumed.
 
 
 class _Row(NamedTuple):
@@ -28,35 +30,55 @@ class _Row(NamedTuple):
 
 
 def find_header(lines: list[str], request: Request) -> Header:
-    separator = request.separator or _separator(lines)
+    separator = request.separator or _separator(lines, request.suffix)
     rows = _rows(lines, separator)
     if not rows:
         raise ValueError("the file is empty")
-    if request.separator is None and not any(any(row.cells[1:]) for row in rows[:1]):
-        for mark in SEPARATORS.replace(separator, ""):
-            if all(mark in row.cells[0] for row in rows[:2]) and len(rows[0].cells) > 1:
-                raise _unclear_separator(separator, mark)
     width = Counter(len(row.cells) for row in rows[::-1]).most_common(1)[0][0]
     place = None if request.header is False else _place_of_names(rows, request)
+    is_named = place is not None
     if place is None:
-        place = _first_full_row(rows, width)
-        if not (_is_header(rows, place, request) if request.header is None else request.header):
-            names = _names_by_position(rows[place:], request)
-            return Header(separator, names, rows[place].first_line, False)
-    names = _fitted(list(map(name_in, rows[place].cells)), rows[place + 1 :], width)
-    distinct(list(filter(None, names)), f"the header (line {rows[place].end_line})")
-    return Header(separator, names, rows[place].end_line, True)
+        place = _first_full_row(rows, width, request.header is not False)
+        is_named = _is_header(rows, place, request) if request.header is None else request.header
+    row = rows[place]
+    guesses = [f"lines 1 to {row.first_line} are skipped as a title"] if place else []
+    if not is_named:
+        guesses += ["there is no header"] * (request.header is None)
+        names = _names_by_position(rows[place:], request)
+        return Header(separator, names, row.first_line, None, guesses)
+    names = _fitted(list(map(name_in, row.cells)), rows[place + 1 :], width)
+    distinct(list(filter(None, names)), f"the header (line {row.end_line})")
+    if not names[0]:
+        guesses.append("the first column has no name, and is skipped as row names")
+        firsts = [below.cells[0] for below in rows[place + 1 :]]
+        if len(set(firsts)) < len(firsts) and not (request.columns or all(map(is_number, firsts))):
+            raise ValueError("column 1 has no name in the header, but repeats, as row names do not")
+    is_unlike_rows = sum(map(bool, names)) > 1 and len(_recurring(rows, place)) < len(names)
+    text = "".join(lines[row.first_line : row.end_line]).strip("\r\n") if is_unlike_rows else None
+    return Header(separator, names, row.end_line, text, guesses)
 
 
-def _separator(lines: list[str]) -> str:
-    # A mark on a few lines only belongs to a title or a label.
+def _separator(lines: list[str], suffix: str) -> str:
     filled = [line[:4096] for line in lines if line.strip()]
-    marks = [mark for mark in SEPARATORS if 2 * sum(mark in line for line in filled) > len(filled)]
+    bare = [re.sub(r'"[^"]*"', "x", line.strip(" \r\n")) for line in filled]
+    # A mark on a few lines only belongs to a title or a label.
+    marks = [mark for mark in SEPARATORS if 2 * sum(mark in line for line in bare) > len(bare)]
+    on_every_line = [mark for mark in SEPARATORS + " " if all(mark in line for line in bare)]
+    if suffix == ".tsv" and ("\t" in marks or not set(on_every_line) - {" "}):
+        return "\t"
+    is_spaced = on_every_line == [" "] and not marks and len(bare) > 2
+    if is_spaced and len({len(line.split()) for line in bare[1:]}) == 1:
+        raise _unclear_separator(",", " ")
     if len(marks) < 2:
         return marks[0] if marks else ","
+    regular = [mark for mark in marks if len({line.count(mark) for line in bare}) == 1]
+    if len(regular) > 1:
+        if "\t" not in regular:
+            raise _unclear_separator(*regular[:2])
+        return "\t"
     sample = [line for line in filled if any(mark in line for mark in marks)][:SNIFFED_LINES]
     try:
-        return csv.Sniffer().sniff("".join(sample), "".join(marks)).delimiter
+        return csv.Sniffer().sniff("".join(sample), "".join(regular or marks)).delimiter
     except csv.Error:
         raise _unclear_separator(*marks[:2]) from None
 
@@ -77,27 +99,45 @@ def _rows(lines: list[str], separator: str) -> list[_Row]:
     return [row for row in rows if any(row.cells)]
 
 
+def _recurring(rows: list[_Row], place: int) -> list[int]:
+    """The cells of a row that come again in their columns, other than in a copy of the row."""
+    cells = rows[place].cells
+    others = [row.cells for row in rows[place + 1 :] if row.cells != cells]
+    return [
+        i
+        for i, cell in enumerate(cells)
+        if cell not in MISSING and any(row[i : i + 1] == [cell] for row in others)
+    ]
+
+
 def _place_of_names(rows: list[_Row], request: Request) -> int | None:
-    """The first row that has most of the names asked for. Numbers are too common to tell."""
+    """The first row with most of the names asked for, unless data comes before it.
+
+    Names that are numbers are too common as labels to tell.
+    """
     wanted = [text for text in map(str, request.names) if not is_number(text)]
     for place, row in enumerate(rows[:MOST_TITLE_ROWS] if wanted else ()):
         spellings = Spellings(map(name_in, row.cells))
         found = sum(bool(spellings.alike(text)) for text in wanted)
         if found and (2 * found > len(wanted) or not place) and not _is_title(rows, place):
             return place
+        if _recurring(rows, place):
+            break
     return None
 
 
 def _is_title(rows: list[_Row], place: int) -> bool:
-    """Whether only its first cell is filled, above rows of several."""
-    return not any(rows[place].cells[1:]) and any(any(r.cells[1:]) for r in rows[place + 1 :][:9])
+    """Whether it has just one cell filled, with no label of that column, above fuller rows."""
+    cells = rows[place].cells
+    alone = sum(map(bool, cells)) == 1 and (bool(cells[0]) or len(cells) > 2)
+    below = [row.cells for row in rows[place + 1 :]]
+    return alone and any(sum(map(bool, row)) > 1 for row in below) and not _recurring(rows, place)
 
 
-def _first_full_row(rows: list[_Row], width: int) -> int:
+def _first_full_row(rows: list[_Row], width: int, may_be_titled: bool) -> int:
     for place, row in enumerate(rows[:MOST_TITLE_ROWS]):
-        if len(_fitted(row.cells, rows[place + 1 :], width)) == width and not _is_title(
-            rows, place
-        ):
+        is_full = len(_fitted(row.cells, rows[place + 1 :], width)) == width
+        if is_full and not (may_be_titled and _is_title(rows, place)):
             return place
     return 0
 
@@ -117,34 +157,29 @@ def _fitted(names: list[str], below: list[_Row], width: int) -> list[str]:
 def _is_header(rows: list[_Row], place: int, request: Request) -> bool:
     """Names do not come again in their columns, as labels do."""
     cells, below = rows[place].cells, [row.cells for row in rows[place + 1 :]]
-    labels = {str(label) for labels in request.declared.values() for label in labels}
+    declared = {str(label) for labels in request.declared.values() for label in labels}
     filled = [i for i, cell in enumerate(cells) if cell not in MISSING]
-    columns = {i: {row[i] for row in below if i < len(row) and row != cells} for i in filled}
-    repeated = [i for i in filled if cells[i] in columns[i] or cells[i] in labels]
-    numeric = [i for i in filled if all(map(is_number, {cells[i], *columns[i]} - MISSING))]
-    like_names = len(filled) - len({*repeated, *numeric})
-    numbered = cells in ([str(i + first) for i in range(len(cells))] for first in (0, 1))
+    columns = {i: {row[i] for row in below if i < len(row)} - MISSING for i in filled}
+    labels = {*_recurring(rows, place), *(i for i in filled if cells[i] in declared)}
+    numbers = {i for i in filled if all(map(is_number, {cells[i], *columns[i]}))}
+    names, texts = set(filled) - labels - numbers, [cells[i] for i in filled]
+    # pandas and R number columns that have no names.
+    numbered = texts in ([str(i + first) for i in range(len(texts))] for first in (0, 1))
+    # As are columns A, B and C of grades.
+    lists_the_labels = len(texts) > 2 and all(column == set(texts) for column in columns.values())
 
-    if numbered and len(repeated) < len(filled) and len(cells) > 2:
+    if numbered and len(texts) > 2 and (len(labels) < len(filled) or not cells[0]):
         return True
-    if 2 * len(repeated) < like_names + 1 and like_names and not _is_name_like(below):
+    if names and 2 * len(labels) <= len(names):
         return True
-    is_data = not like_names or len({cells[i] for i in filled}) < len(filled)
-    if repeated and is_data and not numbered and not place:
+    repeats_a_cell = len(set(texts)) < len(texts)
+    is_data = repeats_a_cell or not (names or numbered or lists_the_labels)
+    if labels and is_data and not place:
         return False
     raise ValueError(
         f"line {rows[place].end_line} ({listing(cells, 6)}) may or may not be the header. Name "
         "the columns that you need, or say which with header="
     )
-
-
-def _is_name_like(rows: list[list[str]]) -> bool:
-    """Whether the first of some rows alone has nothing in common with any other."""
-    if len(rows) < 8 or len(rows[0]) < 2:
-        return False
-    seen = Counter(cell for row in rows for cell in enumerate(row))
-    alone = [all(seen[cell] == 1 for cell in enumerate(row)) for row in rows]
-    return alone[0] and not any(alone[1:]) and not any(map(is_number, rows[0]))
 
 
 def _names_by_position(rows: list[_Row], request: Request) -> list[str]:

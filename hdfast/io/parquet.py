@@ -15,12 +15,12 @@ BATCH_CELLS = 1 << 22
 
 
 class ParquetFile:
-    is_text, separator = False, ""
+    is_text, row_marks = False, ""
 
     def __init__(self, file: BinaryIO, request: Request) -> None:
         self._file, self._request = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 16), request
         self._columns = self._file.schema_arrow.names
-        self.names: list[str] = []
+        self.guesses: list[str] = []
         # pandas stores an index that has no name as such a column.
         named = ["" if name.startswith("__index_level_") else name for name in self._columns]
         self.selection = Selection.of(named, request)

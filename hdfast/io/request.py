@@ -22,6 +22,7 @@ class Request:
     encoding: str
     screen: bool
     workers: int | None
+    suffix: str
 
     @property
     def names(self) -> Variables:

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 
 MISSING = frozenset(["", "NA", "NaN", "N/A", "?"])
 # Other programs write these for a missing value, but each could also be a label.
-MAYBE_MISSING = frozenset(["nan", "n/a", "#n/a", "<na>", "null", "\\n"])
+MAYBE_MISSING = frozenset(["nan", "NAN", "na", "n/a", "NaT", "<NA>", "NULL", "null", "\\N", "."])
+MAYBE_MISSING |= {"#N/A", "#VALUE!", "#DIV/0!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
 
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _DRESSING = re.compile(
@@ -56,7 +57,7 @@ def _needs_guard(text: str) -> bool:
         text = text[1:-1]
     return (
         text in MISSING
-        or text.casefold() in MAYBE_MISSING
+        or text in MAYBE_MISSING
         or text != unicodedata.normalize("NFC", text.strip())
         or (unicodedata.normalize("NFKC", text)[:1] in _FORMULA_STARTS and not is_number(text))
     )

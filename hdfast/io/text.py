@@ -16,6 +16,7 @@ from hdfast.data.arrow import from_texts
 from hdfast.data.column import RawColumn
 from hdfast.io.header import find_header
 from hdfast.io.request import Chunk, Request, Selection
+from hdfast.io.screening import is_total, totals_error
 from hdfast.io.weights import as_weights
 
 BLOCK_BYTES = 1 << 22
@@ -27,6 +28,10 @@ OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "a spreadsheet; save it as CSV",
     b"PAR1": "Parquet, so its name must end in .parquet",
     b"\x1f\x8b": "compressed, so its name must end in .gz",
+    b"\xfd7zXZ": "compressed with xz; use gzip, bzip2, zstd or lz4",
+    b"ARROW1": "Feather; save it as Parquet",
+    b'{"': "JSON; save it as CSV",
+    b"[{": "JSON; save it as CSV",
     b"HDFAST ": "a saved law, not data",
 }
 
@@ -52,8 +57,7 @@ class TextFile:
         self._header = header = find_header(lines, request)
         self._first = first[len("".join(lines[: header.lines]).encode()) :]
         self.selection = Selection.of(header.names, request)
-        self.names = header.names if header.is_named else []
-        self.separator = header.separator
+        self.guesses, self.row_marks = header.guesses, header.separator * (len(header.names) - 1)
 
     def _read_lines(self, size: int) -> bytes:
         """About `size` bytes, up to the end of a line."""
@@ -93,6 +97,8 @@ class TextFile:
         # An unnamed first column holds row names. Any other must be a trailing separator's.
         unnamed = [i for i, name in enumerate(names) if i and not name]
         wanted = [*places.values(), *unnamed, *([] if weights is None else [weights])]
+        if self._request.screen:
+            self._refuse_headers_and_totals(block)
         cells = self._cells(block, wanted)
         for i in unnamed:
             if not _blank(cells[i]).all():
@@ -106,6 +112,23 @@ class TextFile:
             columns = [from_texts(v, cells[i]) for v, i in places.items()]
         amounts = None if weights is None else as_weights(names[weights], cells[weights])
         return Chunk(columns, amounts, len(columns[0]))
+
+    def _refuse_headers_and_totals(self, block: bytes) -> None:
+        """These spoil the counts even when they show only in columns that are not read."""
+        header, (places, weights, _) = self._header, self.selection
+        line = header.text and header.text.encode()
+        lines = block.splitlines() if line and line in block else []
+        if any(other.removeprefix(codecs.BOM_UTF8) == line for other in lines):
+            raise ValueError(
+                "the header is repeated among the rows. Remove it, or give screen=False"
+            )
+        if weights is not None and (b"otal" in block or b"OTAL" in block):
+            trusted = [weights, *(places[v] for v in self._request.declared if v in places)]
+            others = [i for i in range(len(header.names)) if i not in trusted]
+            for i, column in self._cells(block, others).items() if others else ():
+                for label in (cell.decode().strip() for cell in column.unique().to_pylist()):
+                    if is_total(label):
+                        raise totals_error(header.names[i], label)
 
     def _cells(self, block: bytes, places: list[int]) -> dict[int, Any]:
         header, ragged, reached_end = self._header, [], []

@@ -52,7 +52,7 @@ class Vocabulary:
             text = self._spellings.resolve(text) if literal is None else literal
             same_number = self._numbers.get(float(text), text) if is_number(text) else text
             return self._by_text.get(text, same_number)
-        if text.casefold() in MAYBE_MISSING:
+        if text in MAYBE_MISSING:
             raise self._unclear(
                 text,
                 "which may be a missing value. Write NA for one, or declare "

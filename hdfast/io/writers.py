@@ -25,7 +25,7 @@ class Column(NamedTuple):
     labels: Labels | None = None  # If it holds their codes.
 
 
-class Chunks(NamedTuple):
+class ChunkedTable(NamedTuple):
     columns: Sequence[Column]
     parts: Iterable[Sequence[AnyArray]]  # At least one, each with an array for every column.
     shape: tuple[int, ...] | None = None  # Of the whole as one array, if known beforehand.
@@ -38,13 +38,13 @@ def format_of(path: str) -> str:
     return suffix
 
 
-def write_file(chunks: Chunks, path: str | os.PathLike[str]) -> None:
+def write_file(chunks: ChunkedTable, path: str | os.PathLike[str]) -> None:
     kind = format_of(os.fspath(path))
     with replacing(path) as file, compressing(file, path) as stream:
         write_stream(chunks, stream, kind)
 
 
-def write_stream(chunks: Chunks, stream: BinaryIO, kind: str) -> None:
+def write_stream(chunks: ChunkedTable, stream: BinaryIO, kind: str) -> None:
     if kind == ".npy":
         return _write_array(chunks, stream)
     is_text = kind in (".csv", ".tsv")
@@ -70,7 +70,7 @@ def write_stream(chunks: Chunks, stream: BinaryIO, kind: str) -> None:
     return None
 
 
-def _batches(chunks: Chunks, is_text: bool) -> Iterator[Any]:
+def _batches(chunks: ChunkedTable, is_text: bool) -> Iterator[Any]:
     def texts(items: Iterable[Any], what: str) -> list[str]:
         return [guarded(text) if is_text else text for text in as_texts(items, what)]
 
@@ -92,7 +92,7 @@ def _batches(chunks: Chunks, is_text: bool) -> Iterator[Any]:
         yield pa.record_batch(arrays, names)
 
 
-def _write_array(chunks: Chunks, stream: BinaryIO) -> None:
+def _write_array(chunks: ChunkedTable, stream: BinaryIO) -> None:
     """Labels are written as their codes."""
     if chunks.shape is None:
         raise ValueError("this table has no form as one array; write it as .csv or .parquet")

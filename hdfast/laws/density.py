@@ -32,7 +32,7 @@ class Density:
 
     def at(self, points: Floats, log: bool, workers: int | None) -> tuple[Floats, Floats]:
         """Each point's log-density, which is NaN where it has no limit, and its sum."""
-        terms, sums = self._terms.at(np.require(points, requirements="CA"), log, workers)
+        terms, sums = self._terms.at(np.require(points, requirements=["C", "A"]), log, workers)
         terms += self.at_mean
         return terms, sums
 

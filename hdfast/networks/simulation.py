@@ -41,7 +41,9 @@ class RowBuffer:
         self.n, self.first_row = check_total(n), whole_number(start, "start", 0)
         rows = (1 if size is None else size) * self.n
         # An empty data set still takes its draw.
-        doubles = max(rows, size or 0) * (len(states) + sum(card > 255 for card in states.cards)) // 8
+        doubles = (
+            max(rows, size or 0) * (len(states) + sum(card > 255 for card in states.cards)) // 8
+        )
         if not fits(doubles, max_bytes):
             way_out = "Simulate fewer at a time, with start="
             raise too_large(f"{rows:,} rows", doubles, max_bytes, way_out)

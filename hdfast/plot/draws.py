@@ -90,6 +90,9 @@ def densities(draws: Any, *, ax: Any = None) -> Any:
         legend = ax.legend(
             lines, ["x"] * len(lines), frameon=False, loc="upper left", bbox_to_anchor=(1, 1)
         )
+        if isinstance(draws, QueryResult):
+            legend.set_title(text_of(*wide.states))
+            legend.get_title().set(**AS_TEXT)
         for text, name in zip(legend.get_texts(), names, strict=True):
             text.set(text=name, **AS_TEXT)
     return ax
@@ -97,7 +100,7 @@ def densities(draws: Any, *, ax: Any = None) -> Any:
 
 def traces(posterior: Any, *, axes: Any = None) -> Any:
     """Each of a posterior's `traces`, with a line for each chain. Returns an array of axes."""
-    if not (series := posterior.traces):
+    if not (series := getattr(posterior, "traces", None)):
         raise ValueError("this posterior is exact, so it has no chains")
     axes = np.atleast_1d(
         new_axes(6.5, 0.6 + 1.5 * len(series), len(series)) if axes is None else axes

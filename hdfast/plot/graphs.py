@@ -132,6 +132,8 @@ def _stacked(variables: Variables) -> str:
 
 def edge_probabilities(posterior: Any, *, ax: Any = None) -> Any:
     """The lower triangle of a `GraphPosterior`'s edge probabilities."""
+    if not hasattr(posterior, "edge_probabilities"):
+        raise TypeError(f"posterior must be a GraphPosterior, not {type(posterior).__name__}")
     values, names = posterior.edge_probabilities(), list(map(text_of, posterior.variables))
     if (n := len(names) - 1) < 1:
         raise ValueError("one variable has no edges")

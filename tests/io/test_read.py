@@ -149,7 +149,13 @@ def test_a_header_alone_is_no_rows(read, text):
         ),
         (CLEAN.replace("sagrei,wide", '"sagrei,wide'), "stray quote|cells, but the header"),
         (CLEAN.replace("wide,low,11", "NULL,low,11"), "'NULL' in row 3 .* may be a missing value"),
-        (CLEAN + LINES[0] + "\n", "'count' has 'count' in row 8"),
+        (CLEAN + LINES[0] + "\n", "header is repeated"),
+        (CLEAN + "\ufeff" + CLEAN, "header is repeated"),
+        (CLEAN + "sagrei Total,,,164\ndistichus Total,,,245\n", "'sagrei Total' .* row of totals"),
+        (CLEAN.replace("count\n", "count\n,,,409\n"), "row of totals"),
+        (CLEAN.replace("species", ""), "column 1 has no name"),
+        (CLEAN.replace(",", " "), "separator could be ',' or ' '"),
+        ('{"a": 1, "count": 2}', "the file is JSON"),
         ("x" * 200_000 + "," + CLEAN, "line 1 cannot be read"),
         (gzip.compress(b"a,b"), "must end in .gz"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
@@ -180,7 +186,7 @@ def test_a_file_without_a_header(read):
         "0,1\n0,0\n1,1\n",
         "2019,2020\n0,0\n1,1\n",
         "gt\n" + "A|C\nC|C\n" * 5,
-        "Survey, Bimini\nspecies,height\n" + "x,u\ny,v\n" * 5,
+        "A,B,C\n" + "B,C,A\nC,A,B\nA,B,A\nB,A,C\n",
     ],
 )
 def test_an_unclear_header_is_not_guessed(read, text):
@@ -188,11 +194,62 @@ def test_an_unclear_header_is_not_guessed(read, text):
         read(text)
 
 
+PAIRS = "x,u\ny,v\nx,v\n" * 10
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("Survey, Bimini\nspecies,height\n" + PAIRS, "first row .*'species'.* like no other"),
+        ("Study,Lizards\nSite,Bimini\n\na,b\n" + PAIRS, "first row .* like no other"),
+        ("a,b\n(in),(ft)\n" + PAIRS, "may be a heading, units or a note"),
+        ("a,b\n" + PAIRS + ",\nSource: survey,\n", "last row .*'Source: survey'"),
+        ("a,Freq\nx,1198\ny,557\n", "'Freq' looks like counts"),
+        ("a,len\nx,1198\ny,557\n", "'len' looks like counts"),
+        ("0,5;1,5\n1,5;0,5\n", "separator could be ',' or ';'"),
+    ],
+)
+def test_what_is_not_an_observation_is_named(read, text, message):
+    with pytest.raises(ValueError, match=message):
+        read(text)
+
+
+def test_no_row_of_data_is_taken_for_a_title_or_header(read):
+    holes = "x,\ny,\nx,\n" + PAIRS
+    assert len(read(holes)) == len(read(holes, header=False, columns=["a", "b"])) == 33
+    states = {"smoker": ["smoker", "non-smoker"], "married": ["married", "single"]}
+    rows = "non-smoker,single\n" * 5 + "smoker,married\nsmoker,single\nnon-smoker,married\n" * 5
+    assert (
+        len(read(rows, states)) == len(read("smoker,married\n" + rows, columns=list(states))) == 20
+    )
+    assert len(read(pd.DataFrame(np.eye(3, dtype=int).repeat(4, 0)).to_csv())) == 12
+    assert read(",Title,,\n,,,\n,a,b,c\n,x,y,z\n,x,y,z\n", columns=["a"]).states == {"a": ("x",)}
+
+
+def test_a_tsv_file_may_have_commas(tmp_path):
+    for text, columns in (
+        ("age, y\tinc, k\n(0, 1]\t(2, 3]\n", 2),
+        ("age\n(0, 1]\n(1, 2]\n(0, 1]\n", 1),
+    ):
+        (tmp_path / "t.tsv").write_text(text)
+        assert len(hd.read(tmp_path / "t.tsv").variables) == columns
+
+
+def test_counts_and_totals_in_columns_that_are_not_read(read):
+    prior = hd.HyperDirichlet("species", {"species": ["sagrei", "distichus"]})
+    with pytest.raises(
+        ValueError, match=r"'count' looks like counts.*scan\(path, weights='count'\)"
+    ):
+        prior.update(LIZARDS)
+    with pytest.raises(ValueError, match="'Total' in column 'o' looks like a row of totals"):
+        read("g,o,n\na,x,1\na,Total,1\nb,x,2\nb,y,2\nb,Total,4\n", columns=["g"], weights="n")
+
+
 def test_options_settle_what_is_unclear(read):
     assert len(read("0,1\n0,0\n1,1\n", header=True)) == 2
     assert read("gt\nA|C\nC|C\n", separator=",").states == {"gt": ("A|C", "C|C")}
     assert read("café,b\né,x\n".encode("utf-16"), encoding="utf-16").states["café"] == ("é",)
-    with pytest.raises(ValueError, match="header is missing or repeated"):
+    with pytest.raises(ValueError, match="header is repeated"):
         read("a,b\nx,p\na,b\ny,q\n")
 
 

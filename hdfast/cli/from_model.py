@@ -7,6 +7,7 @@ import numpy as np
 
 from hdfast._native.draws import random_key
 from hdfast._native.progress import Progress
+from hdfast.cli import inputs
 from hdfast.cli import options as shared
 from hdfast.cli.options import Options
 from hdfast.cli.output import cell_facts, cell_names, diagnostics_facts, emit, show
@@ -28,11 +29,10 @@ def add_commands(commands: Any) -> None:
         if run is not sample:
             parser.add_argument(
                 "--given",
-                action="extend",
-                nargs="+",
+                action="append",
                 default=[],
                 metavar="NAME=LABEL",
-                help="evidence",
+                help="evidence; repeat it for more",
             )
         return parser
 
@@ -65,7 +65,7 @@ def _evidence(options: Options, model: Any) -> dict[Variable, Any]:
         name, equals, label = text.partition("=")
         if not equals:
             raise ValueError(f"--given is {text!r}, and must look like height=high")
-        if (variable := shared.variable_named(name, model.variables)) in given:
+        if (variable := inputs.variable_named(name, model.variables)) in given:
             raise ValueError(f"{variable!r} is given twice")
         given[variable] = Spellings(map(str, model.states[variable])).resolve(label)
     return given
@@ -82,10 +82,10 @@ def _in_chunks(total: int, width: int, unit: str, make: Callable[[int, int], Any
 def query(options: Options) -> None:
     """Prints the posterior mean, SD and credible interval of the joint probabilities of some
     variables, given labels of others."""
-    from hdfast.io.writers import Chunks, Column
+    from hdfast.io.writers import ChunkedTable, Column
 
-    model = shared.load_model(options.model)
-    asked = [shared.variable_named(name, model.variables) for name in options.variables]
+    model = inputs.load_model(options.model)
+    asked = [inputs.variable_named(name, model.variables) for name in options.variables]
     drawn = {} if isinstance(model, Network) else {"size": options.draws, "rng": options.seed}
     result = model.query(asked, _evidence(options, model), workers=options.workers, **drawn)
     facts: dict[str, Any] = {
@@ -106,7 +106,7 @@ def query(options: Options) -> None:
         parts = _in_chunks(
             len(rows), len(names), "draws", lambda n, first: rows[first : first + n].T
         )
-        emit(options, Chunks(list(map(Column, names)), parts, result.shape))
+        emit(options, ChunkedTable(list(map(Column, names)), parts, result.shape))
     show(
         options,
         facts | {"cells": cell_facts(result.states, columns)},
@@ -117,9 +117,9 @@ def query(options: Options) -> None:
 def sample(options: Options) -> None:
     """Writes a row for each draw, and a column for each cell of each conditional table. Graphs
     share no tables, so a posterior over graphs gives the cells of the joint."""
-    from hdfast.io.writers import Chunks, Column
+    from hdfast.io.writers import ChunkedTable, Column
 
-    law = shared.load_model(options.model)
+    law = inputs.load_model(options.model)
     if isinstance(law, Network):
         raise ValueError(f"{options.model} is one network, so there is nothing to draw")
     same = {"rng": random_key(options.seed), "log": options.log, "workers": options.workers}
@@ -143,15 +143,15 @@ def sample(options: Options) -> None:
         names = cell_names(law.states)
     names = [f"log {name}" for name in names] if options.log else names
     parts = _in_chunks(options.draws, width, "draws", columns)
-    emit(options, Chunks(list(map(Column, names)), parts, (options.draws, width)))
+    emit(options, ChunkedTable(list(map(Column, names)), parts, (options.draws, width)))
 
 
 def simulate(options: Options) -> None:
     """Writes rows from the posterior predictive: one draw of the parameters, and then
     independent rows from it."""
-    from hdfast.io.writers import Chunks, Column
+    from hdfast.io.writers import ChunkedTable, Column
 
-    model, key = shared.load_model(options.model), random_key(options.seed)
+    model, key = inputs.load_model(options.model), random_key(options.seed)
     given = _evidence(options, model)
     network = model if isinstance(model, Network) else model._one_network(key)
     network.simulate(0, given=given, rng=key)  # Any error comes before the first output.
@@ -164,5 +164,7 @@ def simulate(options: Options) -> None:
     parts = _in_chunks(options.rows, width, "rows", columns)
     emit(
         options,
-        Chunks([Column(*item) for item in network.states.items()], parts, (options.rows, width)),
+        ChunkedTable(
+            [Column(*item) for item in network.states.items()], parts, (options.rows, width)
+        ),
     )
