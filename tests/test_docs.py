@@ -5,6 +5,7 @@ import importlib
 import pkgutil
 import re
 import shlex
+from collections.abc import Sequence
 
 import pytest
 from places import ROOT
@@ -61,3 +62,11 @@ def test_commands_run_and_links_lead_somewhere(page):
                 r"^#+ (.*)", (page.parent / (target or page.name)).read_text(), re.M
             )
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_api_page_has_every_public_name():
+    listed = set(re.findall(r"`(\w+)`", (ROOT / "docs" / "api.md").read_text()))
+    classes = [getattr(hdfast, name) for name in hdfast.__all__ if name[0].isupper()]
+    plain = [c for c in classes if not issubclass(c, Exception | Sequence | hdfast.Counts)]
+    members = {name for c in plain for name in dir(c) if not name.startswith("_")}
+    assert {*hdfast.__all__, *members} - listed == set()

@@ -43,7 +43,8 @@ INLINE void toggle(uint64_t *graph, size_t u, size_t v, size_t words) {
 }
 
 INLINE void find_common(const uint64_t *graph, size_t u, size_t v, uint64_t *common, size_t words) {
-    for (size_t w = 0; w < words; w++) common[w] = graph[u * words + w] & graph[v * words + w];
+    common[0] = graph[u * words] & graph[v * words];
+    for (size_t w = 1; w < words; w++) common[w] = graph[u * words + w] & graph[v * words + w];
 }
 
 INLINE bool separates(hd_chain *c, const uint64_t *graph, const uint64_t *common, size_t u,

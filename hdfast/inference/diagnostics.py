@@ -52,7 +52,7 @@ class Diagnostics:
             f"{self.mc_error:.2g}; {self.steps:,} steps in {self.chains} chains)"
         )
 
-    def warn_unless_converged(self, way_out: str) -> None:
+    def _warn_unless_converged(self, way_out: str) -> None:
         if self.converged:
             return
         package, frame, level = os.path.dirname(os.path.dirname(__file__)), sys._getframe(), 1

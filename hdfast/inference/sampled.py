@@ -30,4 +30,4 @@ class SampledMixture(Mixture):
         return chains(self.traces)
 
     def _before_use(self) -> None:
-        self._diagnostics.warn_unless_converged(self._IF_UNCONVERGED)
+        self._diagnostics._warn_unless_converged(self._IF_UNCONVERGED)
