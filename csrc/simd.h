@@ -17,6 +17,7 @@
 typedef double f64v __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint64_t u64v __attribute__((vector_size(VECTOR_BYTES)));
 typedef int64_t i64v __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint16_t u16v __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint8_t u8v __attribute__((vector_size(VECTOR_BYTES)));
 
 /* One truth value a lane; & and | combine them. */
@@ -267,22 +268,34 @@ INLINE uint64_t equal_bits(const uint8_t *bytes, uint8_t value) {
     return bits;
 }
 
+/* Each byte below 16 picks that one of 16 bytes, and 255 gives 0. SSE2 has no such instruction. */
+#define CAN_PICK_BYTES (AVX512 || AVX2 || NEON)
+INLINE u64v pick_bytes(const void *table, u64v picks) {
+#if AVX512
+    __m512i copies = _mm512_broadcast_i32x4(_mm_loadu_si128(table));
+    return (u64v)_mm512_shuffle_epi8(copies, (__m512i)picks);
+#elif AVX2
+    __m256i copies = _mm256_broadcastsi128_si256(_mm_loadu_si128(table));
+    return (u64v)_mm256_shuffle_epi8(copies, (__m256i)picks);
+#elif NEON
+    return (u64v)vqtbl1q_u8(vld1q_u8(table), (uint8x16_t)picks);
+#else
+    (void)table, (void)picks;
+    __builtin_trap();
+#endif
+}
+
 /* The number of set bits in each lane. */
 INLINE u64v count_bits(u64v v) {
 #if AVX512 || AVX2
-    __m128i in_nibble = _mm_setr_epi8(0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4);
-    u64v low = v & 0x0f0f0f0f0f0f0f0f, high = v >> 4 & 0x0f0f0f0f0f0f0f0f;
+    static const uint8_t in_nibble[] = {0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4};
+    u64v in_byte = pick_bytes(in_nibble, v & 0x0f0f0f0f0f0f0f0f) +
+                   pick_bytes(in_nibble, v >> 4 & 0x0f0f0f0f0f0f0f0f);
 #endif
 #if AVX512
-    __m512i table = _mm512_broadcast_i32x4(in_nibble);
-    __m512i in_byte =
-        _mm512_shuffle_epi8(table, (__m512i)low) + _mm512_shuffle_epi8(table, (__m512i)high);
-    return (u64v)_mm512_sad_epu8(in_byte, _mm512_setzero_si512());
+    return (u64v)_mm512_sad_epu8((__m512i)in_byte, _mm512_setzero_si512());
 #elif AVX2
-    __m256i table = _mm256_broadcastsi128_si256(in_nibble);
-    __m256i in_byte =
-        _mm256_shuffle_epi8(table, (__m256i)low) + _mm256_shuffle_epi8(table, (__m256i)high);
-    return (u64v)_mm256_sad_epu8(in_byte, _mm256_setzero_si256());
+    return (u64v)_mm256_sad_epu8((__m256i)in_byte, _mm256_setzero_si256());
 #elif NEON
     return (u64v)vpaddlq_u32(vpaddlq_u16(vpaddlq_u8(vcntq_u8((uint8x16_t)v))));
 #else

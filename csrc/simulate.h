@@ -1,17 +1,21 @@
 /* Rows from a network, one variable at a time for a block of rows.
 
    A state is the inverse of its row's distribution function at a 63-bit uniform. The top 16 bits
-   nearly always decide it, so the rest are drawn only on a tie. A guide, where there are rows
-   enough to repay one, gives the state from fewer bits still; it never changes the result. */
+   nearly always decide it, so the rest are drawn only on a tie. There are three ways to the same
+   result: a small table's bounds are compared in lanes; a larger one has a guide, which gives the
+   state from fewer bits, if there are rows enough to repay it; and otherwise there is a search. */
 
 #define SIMULATED_ROWS 2048
 #define UNDECIDED UINT16_MAX
 #define REST_BITS 47
+/* A strip has the top bits of one bound for 8 rows of a table, and can be picked from in lanes. */
+#define MOST_STRIPS 8
+#define STRIP_OPERATIONS (VECTOR_BYTES == 64 ? 64 : 40)
 
 typedef struct {
     const uint64_t *bounds; /* For each cell, the uniform from which later states begin. */
-    const uint16_t *guide;  /* 2^guide_bits entries for each row. */
-    size_t width, rows;
+    const uint16_t *guide;  /* 2^guide_bits entries for each row, or else the strips. */
+    size_t width, rows, strips;
     int guide_bits;
 } chooser;
 
@@ -46,6 +50,12 @@ static void set_guide(const uint64_t *bounds, size_t width, int bits, uint16_t *
     }
 }
 
+static size_t strips_for(size_t rows, size_t width) {
+    size_t strips = (rows + 7) / 8;
+    bool quicker = strips <= MOST_STRIPS && (strips + 2) * (width - 1) <= STRIP_OPERATIONS;
+    return CAN_PICK_BYTES && quicker ? strips : 0;
+}
+
 /* Enough that about 1% of rows are undecided, if the index fits 16 bits and the guide pays. */
 static int guide_bits(size_t rows, size_t width, size_t n_simulated) {
     int bits = 0;
@@ -71,9 +81,25 @@ INLINE size_t search(row_address *at, const uint64_t *bounds, size_t width, uint
     return state_at(bounds, width, u | rest.first[0] >> (64 - REST_BITS));
 }
 
+/* Searches for the states that are UNDECIDED. They are listed first, so that searches overlap. */
+INLINE void settle_states(const chooser *c, const uint16_t *index, const uint16_t *tops, size_t n,
+                          row_address *at, uint16_t *states) {
+    uint16_t open_rows[SIMULATED_ROWS];
+    size_t n_open = 0;
+    memset(states + n, 0, 64);
+    for (size_t first = 0; first < n; first += 32) {
+        uint64_t high = equal_bits((const uint8_t *)(states + first), UINT8_MAX);
+        for (uint64_t open = high & high >> 1 & 0x5555555555555555; open; open &= open - 1)
+            open_rows[n_open++] = (uint16_t)(first + (size_t)__builtin_ctzll(open) / 2);
+    }
+    for (size_t k = 0; k < n_open; k++) {
+        size_t i = open_rows[k];
+        states[i] = (uint16_t)search(at, c->bounds + index[i] * c->width, c->width, tops[i], i);
+    }
+}
+
 INLINE void follow_guide(const chooser *c, const uint16_t *restrict index,
-                         const uint16_t *restrict tops, size_t n, row_address *at,
-                         uint16_t *restrict states) {
+                         const uint16_t *restrict tops, size_t n, uint16_t *restrict states) {
     _Alignas(64) uint16_t entry[SIMULATED_ROWS];
     uint16_t scale = (uint16_t)(1 << c->guide_bits);
     for (size_t i = 0; i < n; i++)
@@ -83,18 +109,30 @@ INLINE void follow_guide(const chooser *c, const uint16_t *restrict index,
         states[i] = guide[entry[i]];
         KEEP_SCALAR;
     }
-    /* Listed first, so that the searches overlap. */
-    size_t n_open = 0;
-    memset(states + n, 0, 64);
-    for (size_t first = 0; first < n; first += 32) {
-        uint64_t high = equal_bits((const uint8_t *)(states + first), UINT8_MAX);
-        for (uint64_t open = high & high >> 1 & 0x5555555555555555; open; open &= open - 1)
-            entry[n_open++] = (uint16_t)(first + (size_t)__builtin_ctzll(open) / 2);
+}
+
+/* Says whether any state is UNDECIDED. Reads and writes whole vectors. */
+INLINE bool compare_strips(const chooser *c, size_t strips, const uint16_t *restrict index,
+                           const uint16_t *restrict tops, size_t n, uint16_t *restrict states) {
+    u16v any_tie = {0};
+    const uint16_t *end = c->guide + 8 * strips * (c->width - 1);
+    for (size_t i = 0; i < n; i += VECTOR_BYTES / 2) {
+        u16v top = (u16v)load_bits(tops + i), state = {0}, tie = {0}, picks[MOST_STRIPS];
+        for (size_t s = 0; s < strips; s++) {
+            u16v row = (u16v)load_bits(index + i) - (uint16_t)(8 * s);
+            picks[s] = (row * 0x0202 + 0x0100) | (u16v)(row > 7);
+        }
+        for (const uint16_t *strip = c->guide; strip < end;) {
+            u16v bound = {0};
+            for (size_t s = 0; s < strips; s++, strip += 8)
+                bound |= (u16v)pick_bytes(strip, (u64v)picks[s]);
+            state -= (u16v)(top > bound), tie |= (u16v)(top == bound);
+        }
+        store_bits(states + i, (u64v)(state | tie)), any_tie |= tie;
     }
-    for (size_t k = 0; k < n_open; k++) {
-        size_t i = entry[k];
-        states[i] = (uint16_t)search(at, c->bounds + index[i] * c->width, c->width, tops[i], i);
-    }
+    uint64_t any = 0;
+    for (size_t lane = 0; lane < LANES; lane++) any |= ((u64v)any_tie)[lane];
+    return any;
 }
 
 /* One variable for n <= SIMULATED_ROWS rows, from `row` of the columns on. */
@@ -109,9 +147,15 @@ static void choose_states(const hd_tables *t, size_t table, const chooser *c, ro
     const uint64_t *words =
         random_words(&at->stream, FOR_ROWS(at->variable, ROW_TOP), (skipped + n + 3) / 4, room);
     memcpy(tops, (const char *)words + 2 * skipped, 2 * n);
-    if (c->guide_bits) {
+    if (c->strips || c->guide_bits) {
+        bool open = true;
         make_short_index(t->columns, &axis, own, row, n, index);
-        follow_guide(c, index, tops, n, at, states);
+        /* Constant numbers of strips keep the picks in registers. */
+        if (!c->strips) follow_guide(c, index, tops, n, states);
+        else if (c->strips == 1) open = compare_strips(c, 1, index, tops, n, states);
+        else if (c->strips == 2) open = compare_strips(c, 2, index, tops, n, states);
+        else open = compare_strips(c, c->strips, index, tops, n, states);
+        if (open) settle_states(c, index, tops, n, at, states);
     } else {
         make_long_index(t->columns, axis, own, row, n, index, long_index);
         for (size_t i = 0; i < n; i++)
@@ -125,16 +169,22 @@ static void choose_states(const hd_tables *t, size_t table, const chooser *c, ro
         for (size_t i = 0; i < n; i++) codes[i] = (uint8_t)states[i];
 }
 
+INLINE size_t guide_entries(const chooser *c) {
+    return c->guide_bits ? c->rows << c->guide_bits : 8 * c->strips * (c->width - 1);
+}
+
 static void prepare_choosers(const hd_tables *t, const double *values, chooser *choosers,
                              uint64_t *bounds, uint16_t *guides) {
     for (chooser *c = choosers; c < choosers + t->n_columns; c++) {
         c->bounds = bounds, c->guide = guides;
         for (size_t row = 0; row < c->rows; row++, values += c->width, bounds += c->width) {
             set_bounds(values, c->width, bounds);
-            if (!c->guide_bits) continue;
-            set_guide(bounds, c->width, c->guide_bits, guides);
-            guides += (size_t)1 << c->guide_bits;
+            if (c->guide_bits)
+                set_guide(bounds, c->width, c->guide_bits, guides + (row << c->guide_bits));
+            for (size_t j = 0; c->strips && j + 1 < c->width; j++)
+                guides[8 * c->strips * j + row] = (uint16_t)smaller(bounds[j] >> REST_BITS, 0xffff);
         }
+        guides += guide_entries(c);
     }
 }
 
@@ -146,8 +196,9 @@ static hd_status simulate(const hd_model *model, const hd_row_job *job) {
         chooser *c = &choosers[i];
         c->width = t->columns[t->axes[t->starts[i + 1] - 1]].states;
         c->rows = (size_t)(t->offsets[i + 1] - t->offsets[i]) / c->width;
-        c->guide_bits = guide_bits(c->rows, c->width, job->end_row - job->first_row);
-        entries += c->guide_bits ? c->rows << c->guide_bits : 0;
+        c->strips = strips_for(c->rows, c->width);
+        c->guide_bits = c->strips ? 0 : guide_bits(c->rows, c->width, job->end_row - job->first_row);
+        entries += guide_entries(c);
     }
     uint64_t *bounds = malloc(cells * sizeof *bounds);
     uint16_t *guides = malloc(entries * sizeof *guides);

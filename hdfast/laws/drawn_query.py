@@ -20,7 +20,7 @@ from hdfast.networks.question import Question, require_room_to_run
 from hdfast.networks.structure import Structure
 
 if TYPE_CHECKING:
-    from hdfast.laws.graphical import GraphicalLaw
+    from hdfast.laws.drawable import DrawableLaw
 
 # Scattered cells take more random bits each, so beyond this share it is quicker to draw them all.
 SELECTED_SHARE = 0.75
@@ -73,7 +73,7 @@ class _Plan:
 
 
 def fill_query(
-    law: "GraphicalLaw",
+    law: "DrawableLaw",
     question: Question,
     draws: DrawOptions,
     out: Floats,
@@ -94,9 +94,7 @@ def fill_query(
     )
 
 
-def _sampler(
-    law: "GraphicalLaw", plan: _Plan, codes: list[int], max_bytes: float | None
-) -> Sampler:
+def _sampler(law: "DrawableLaw", plan: _Plan, codes: list[int], max_bytes: float | None) -> Sampler:
     if law.n_cells <= LARGE_MODEL:
         positions = plan.positions(codes)
         alpha = law._rows().alpha[positions]
@@ -114,6 +112,6 @@ def _sampler(
     return Sampler(alpha, plan.runs, (positions, law.n_cells, all_ones))
 
 
-def _all_ones(law: "GraphicalLaw") -> bool:
+def _all_ones(law: "DrawableLaw") -> bool:
     """Such a law is drawn by another method."""
     return fits(SAMPLER_DOUBLES * law.n_cells, None) and bool((law._rows().alpha == 1).all())

@@ -1,16 +1,13 @@
-"""What all laws on a graph share."""
+"""What all conjugate laws on a graph share: updating, and closed forms."""
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from hdfast._native.arguments import whole_number
-from hdfast._native.arrays import AnyArray, Floats
-from hdfast._native.progress import Progress
-from hdfast._native.threads import split
+from hdfast._native.arrays import Floats
 from hdfast.data.column import code_type
 from hdfast.data.counts import Counts, Observations
 from hdfast.data.dataset import observations_for
@@ -23,37 +20,24 @@ from hdfast.graphs.chordal import skeleton
 from hdfast.graphs.comparison import require_same_skeleton
 from hdfast.graphs.dag import Dag
 from hdfast.graphs.family import DagFamily
-from hdfast.graphs.names import Variable, Variables, listing
-from hdfast.laws.blocks import in_blocks
+from hdfast.graphs.names import Variables, listing
 from hdfast.laws.density import Density
-from hdfast.laws.drawn_query import fill_query
-from hdfast.laws.law import DrawOptions, Law
+from hdfast.laws.drawable import CLOSED_FORM_DOUBLES, DrawableLaw
 from hdfast.laws.parameters import Parameters, check_ess
 from hdfast.laws.priors import base_prior
-from hdfast.laws.rows import SAMPLER_DOUBLES, DirichletRows
+from hdfast.laws.rows import DirichletRows
 from hdfast.laws.shares import Shares, variance
-from hdfast.networks.batch import BLOCK_CELLS
-from hdfast.networks.evaluate import Origin, Run
-from hdfast.networks.likelihood import class_logs, log_probabilities
 from hdfast.networks.network import Network
-from hdfast.networks.question import Evidence, Question
-from hdfast.networks.simulation import Address, RowBuffer
-from hdfast.networks.structure import Structure
 
 if TYPE_CHECKING:
     from hdfast.laws.dag_dirichlet import DagDirichlet
 
 NO_CACHES = {"_drawn_rows": None, "_densities": None}
-# What a density or a closed form works with, in doubles for each cell.
-CLOSED_FORM_DOUBLES = 16
 
 
-class GraphicalLaw(Law):
+class GraphicalLaw(DrawableLaw):
     """A law under which the rows of some DAG's conditional tables are independent Dirichlets."""
 
-    _TABLE_NAME: str
-    _parameters: Parameters
-    _drawn_rows: DirichletRows | None = None
     _densities: dict[str, Density] | None = None
 
     def _set_prior(
@@ -76,15 +60,6 @@ class GraphicalLaw(Law):
         if base is not None:
             self._require_room(layout.cells, max_bytes, "a prior from base=")
             self._parameters = Parameters(layout, base_prior(layout, float(prior), base, max_bytes))
-
-    @property
-    @abstractmethod
-    def _structure(self) -> Structure:
-        """The DAG that draws are seen through."""
-
-    @abstractmethod
-    def _dag_rows(self) -> DirichletRows:
-        """The parameters, laid out as `_structure` says."""
 
     @abstractmethod
     def to_dag(self, dag: Any) -> "DagDirichlet":
@@ -224,167 +199,6 @@ class GraphicalLaw(Law):
         if isinstance(x, Network):
             return x
         return Network._from_joint(self._structure.dag, self._states, x)
-
-    def sample(
-        self,
-        size: int | None = None,
-        *,
-        rng: Any = None,
-        start: int = 0,
-        log: bool = False,
-        out: Network | Floats | None = None,
-        workers: int | None = None,
-        max_bytes: float | None = None,
-    ) -> Network:
-        """Exact, independent draws of every conditional table.
-
-        Parameters
-        ----------
-        size : int, optional
-            The number of draws. Without it, one network with no draw axis.
-        rng : optional
-            Anything that `numpy.random.default_rng` takes. A Generator is advanced.
-        start : int
-            The number of the first draw. With one seed, draw i has the same bytes for any
-            `size`, `start` or `workers`.
-        log : bool
-            Give log probabilities, which stay finite where probabilities underflow.
-        out : Network or array, optional
-            Earlier draws of this size, model and `log`, to overwrite and return; or a float64 array
-            of shape ``(size, n_cells)`` for the result to live in.
-        workers : int, optional
-            Threads; by default, the usable cores.
-        max_bytes : int, optional
-            The most memory to allocate; by default, half the machine's.
-        """
-        structure, rows = self._structure, self._drawn_rows
-        if size is not None:
-            size = whole_number(size, "size", 0)
-        if rows is None or size is not None or max_bytes is not None:
-            copies = (size or 0) * (out is None) + SAMPLER_DOUBLES
-            what = "one draw" if size is None else f"{size:,} draws"
-            self._require_room(copies * structure.layout.cells, max_bytes, what, size)
-            rows = self._rows()
-        buffer = self._buffer_of(out, size, log) if isinstance(out, Network) else out
-        values, key = rows.sampler.sample(size, rng, start, log, buffer, workers)
-        run = Run(rows.sampler, key, start)
-        if isinstance(out, Network):
-            out._now_holds(run)
-            return out
-        return Network._trusted(structure, values, bool(log), Origin(run))
-
-    def blocks(
-        self,
-        size: int,
-        *,
-        block_size: int | None = None,
-        rng: Any = None,
-        start: int = 0,
-        log: bool = False,
-        workers: int | None = None,
-    ) -> Iterator[Network]:
-        """The draws of ``sample(size)``, a block at a time, in constant memory.
-
-        By default a block holds about 8 MB.
-        """
-        return in_blocks(self.sample, self.n_cells, size, block_size, rng, start, log, workers)
-
-    def _one_network(self, key: int) -> Network:
-        return self.sample(rng=key)
-
-    def _fill_query(
-        self, question: Question, draws: DrawOptions, out: Floats, max_bytes: float | None
-    ) -> None:
-        fill_query(self, question, draws, out, max_bytes)
-
-    def _fill_rows(
-        self,
-        buffer: RowBuffer,
-        evidence: Evidence,
-        draws: DrawOptions,
-        key: int,
-        max_bytes: float | None,
-    ) -> None:
-        blocks = split(
-            1 if buffer.size is None else buffer.size, max(BLOCK_CELLS // self.n_cells, 1)
-        )
-        with Progress(len(blocks)) as progress:
-            for done, (first, end) in enumerate(blocks, 1):
-                at, workers = draws.start + first, draws.workers
-                networks = self.sample(
-                    end - first, rng=draws.key, start=at, workers=workers, max_bytes=max_bytes
-                )
-                columns, address = (
-                    buffer.part(first, end - first).columns,
-                    Address(key, at, buffer.first_row),
-                )
-                networks._simulate(columns, evidence, address, workers, max_bytes)
-                progress.reach(done)
-
-    def _log_predictive(
-        self, codes: list[AnyArray], workers: int | None, max_bytes: float | None
-    ) -> Floats:
-        return log_probabilities(  # type: ignore[no-any-return]
-            self._structure,
-            codes,
-            lambda rows: self._parameters.sums_by_row(Shares.log_mean, rows, workers)[None],
-            lambda: self._log_means(max_bytes),
-            workers,
-            max_bytes,
-        )[0]
-
-    def _class_logs(
-        self, target: Variable, codes: list[AnyArray], workers: int | None, max_bytes: float | None
-    ) -> Floats:
-        if self._parameters.layout.dense_prefix(len(codes[0])) < len(
-            self._parameters.layout.tables
-        ):
-            return super()._class_logs(target, codes, workers, max_bytes)
-        logs = self._log_means(max_bytes)
-        return class_logs(self._structure, logs, target, codes, workers, max_bytes)[0]  # type: ignore[no-any-return]
-
-    def _log_means(self, max_bytes: float | None) -> Floats:
-        self._require_room(CLOSED_FORM_DOUBLES * self.n_cells, max_bytes, "the mean")
-        return self._rows().log_means[None]
-
-    @abstractmethod
-    def _family_table(self, variable: Variable, max_bytes: float | None) -> Floats:
-        """One table of `_dag_rows`, without the others."""
-
-    @property
-    def n_cells(self) -> int:
-        """The number of probabilities in one draw."""
-        return self._structure.layout.cells
-
-    def _buffer_of(self, out: Network, size: int | None, log: bool) -> Floats:
-        mine, theirs = self._structure, out._structure
-        if theirs is not mine and theirs.identity != mine.identity:
-            raise ValueError("out holds draws of another DAG or other states")
-        if out.size != size:
-            raise ValueError(f"out has size {out.size}, but size is {size}")
-        if out.log != bool(log):
-            raise ValueError(f"out was drawn with log={out.log}, and its slices would keep that")
-        return out._values
-
-    def _rows(self) -> DirichletRows:
-        if self._drawn_rows is None:
-            self._drawn_rows = self._dag_rows()
-        return self._drawn_rows
-
-    def _require_room(
-        self, doubles: int, max_bytes: float | None, what: str, size: int | None = None
-    ) -> None:
-        if fits(doubles, max_bytes):
-            return
-        largest = self._parameters.layout.tables[-1]
-        what += (
-            f", in which the {self._TABLE_NAME} ({listing(largest.variables)}) has "
-            f"{quantity(largest.cells)} cells,"
-        )
-        way_out = "Use a sparser graph (update, log_marginal_likelihood and log_moment still work)"
-        if size and fits(doubles // (size + SAMPLER_DOUBLES) * (1 + SAMPLER_DOUBLES), max_bytes):
-            way_out = "Draw fewer at a time, with blocks"
-        raise too_large(what, doubles, max_bytes, way_out)
 
     def _margin(self, index: int, kept: Variables, max_bytes: float | None) -> Floats:
         if not fits(cells := math.prod(self._states.shape(kept)), max_bytes):
