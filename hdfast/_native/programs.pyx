@@ -18,6 +18,7 @@ from hdfast._native.kernels cimport (
     Watch,
     active,
     check,
+    check_workers,
     data_of,
     hd_networks,
     hd_program,
@@ -87,7 +88,12 @@ def run_program(
     networks.stride = cnp.PyArray_STRIDE(values, 0) // <Py_ssize_t> sizeof(double)
     networks.use_logs, networks.are_logs, networks.write_logs = use_logs, are_logs, write_logs
     out, least = np.empty((len(values), plan.out_cells)), np.empty(len(values))
-    watch, tasks = Watch(), ranges(len(values), plan.operations)
+    watch = Watch()
+    if len(values) * plan.operations < TASK_OPERATIONS:
+        check_workers(workers)
+        run_range(program, networks, (0, len(values)), out, least, watch)
+        return out, least
+    tasks = ranges(len(values), plan.operations)
     watch.run(lambda draws: run_range(program, networks, draws, out, least, watch), tasks, workers)
     return out, least
 

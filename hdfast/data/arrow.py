@@ -25,7 +25,7 @@ def plain_integers(array: Any) -> AnyArray | None:
 
 def from_arrow(name: Variable, array: Any, declared: bool) -> RawColumn:
     """`declared` says whether a dictionary lists the column's states, or only helps to store it."""
-    if array.type in TEXT_TYPES:
+    if not isinstance(array.type, pa.DictionaryType) and array.type in TEXT_TYPES:
         raw = from_texts(
             name, array.cast(pa.large_string()) if array.type == TEXT_TYPES[2] else array
         )
@@ -43,7 +43,8 @@ def from_arrow(name: Variable, array: Any, declared: bool) -> RawColumn:
     indices = array.indices
     if indices.null_count:
         indices = indices.cast(pa.int32()).fill_null(-1)
-    labels = tuple(map(as_label, array.dictionary.to_pylist()))
+    found = array.dictionary.to_pylist()
+    labels = tuple(found if set(map(type, found)) == {str} else map(as_label, found))
     return from_indices(
         name,
         indices.to_numpy(),

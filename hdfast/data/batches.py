@@ -16,6 +16,8 @@ from hdfast.data.partitions import lazy_counts
 from hdfast.data.states import States, as_states
 from hdfast.graphs.names import Variable
 
+PLAIN_TABLES = frozenset([Dataset, Observations, dict, np.ndarray])
+
 
 class Tally:
     """A running sum of counts. Like sizes are merged, so that occupied cells are rarely sorted."""
@@ -41,6 +43,9 @@ def count_batches(
     whole_rows: Tally | None = None,
 ) -> Counts:
     """Of a table or `Counts`, or of an iterable of them. `whole_rows` gets the counts too."""
+
+    if type(data) in PLAIN_TABLES and whole_rows is None:
+        return count(layout, observations_for(data, layout.states, workers), n_dense, workers)
 
     def counted(batch: Any) -> tuple[Counts, int]:
         if isinstance(batch, Counts):
@@ -115,7 +120,7 @@ def _no_rows(states: States) -> Observations:
 
 def batches_of(data: Any, states: States, workers: int | None) -> Iterable[Any] | None:
     """None if `data` is one table."""
-    if isinstance(data, Dataset | Observations | Counts | Mapping | np.ndarray):
+    if type(data) in PLAIN_TABLES or isinstance(data, Counts) or _is_table(data):
         return None
     if _is_scan(data := _scanned(data, None, workers)):
         return data._batches_for(states)  # type: ignore[no-any-return]
@@ -123,7 +128,7 @@ def batches_of(data: Any, states: States, workers: int | None) -> Iterable[Any] 
         return data if data and _is_table(data[0]) else None
     if isinstance(data, Iterator) or hasattr(data, "read_next_batch"):
         return data  # type: ignore[no-any-return]
-    is_one = _is_table(data) or hasattr(data, "__arrow_c_stream__") or library_of(data)
+    is_one = hasattr(data, "__arrow_c_stream__") or library_of(data) or hasattr(data, "dtype")
     return None if is_one or isinstance(data, bytes) or not isinstance(data, Iterable) else data
 
 

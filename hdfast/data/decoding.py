@@ -15,7 +15,7 @@ from hdfast.data.sources import ArrowColumn, Source
 from hdfast.graphs.names import Variable, Variables
 
 # Shorter columns are quicker to encode than to hand to Arrow or to another thread.
-LONG_COLUMN = 2_000
+LONG_COLUMN, THREADED_ROWS = 300, 20_000
 
 
 @cache
@@ -98,7 +98,7 @@ def read_columns(source: Source, names: Variables, workers: int | None) -> list[
         columns[i] = _arrow().from_arrow(names[i], columns[i].array, columns[i].declared)
 
     if arrows:
-        run_tasks(encode, arrows, workers if rows >= 10 * LONG_COLUMN else 1)
+        run_tasks(encode, arrows, workers if rows >= THREADED_ROWS else 1)
     if integers:
         raw = from_integers([names[i] for i in integers], [columns[i] for i in integers], workers)
         for i, column in zip(integers, raw, strict=True):

@@ -19,10 +19,11 @@ def lazy_counts(layouts: list[Layout], frame: Any, weights: Any = None) -> Any:
         raise TypeError(f"data in Dask must be a DataFrame, not {type(frame).__name__}")
     names = (*layouts[0].states, *([] if weights is None else [weights]))
     Source(tuple(frame.columns), frame.__getitem__).require(names)
+    needed = frame if len(names) == len(frame.columns) else frame[list(names)]
     shared = dask.delayed(layouts, traverse=False)
     parts = [
         dask.delayed(_count_partition)(shared, part, number, weights)
-        for number, part in enumerate(frame[list(names)].to_delayed())
+        for number, part in enumerate(needed.to_delayed())
     ]
     while len(parts) > 1:
         parts = [dask.delayed(_add)(*parts[i : i + FAN_IN]) for i in range(0, len(parts), FAN_IN)]

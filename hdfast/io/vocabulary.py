@@ -1,6 +1,7 @@
 """The labels of one column of a file, as they turn up."""
 
 import unicodedata
+from functools import cached_property
 from typing import Any
 
 from hdfast.data.column import RawColumn, RowError, own_labels, too_many_states, used_codes
@@ -15,9 +16,15 @@ class Vocabulary:
         self.seen: dict[Any, None] = {}
         self.has_missing = self.is_ordered = False
         self._by_text = {str(label): label for label in declared or ()}
-        self._numbers = {x: x for x in declared or () if type(x) in (int, float)}
-        self._spellings = Spellings(self._by_text)
         self._meanings: dict[bytes, Any] = {}
+
+    @cached_property
+    def _numbers(self) -> dict[Any, Any]:
+        return {label: label for label in self.declared or () if type(label) in (int, float)}
+
+    @cached_property
+    def _spellings(self) -> Spellings:
+        return Spellings(self._by_text)
 
     @property
     def labels(self) -> Labels:

@@ -15,6 +15,7 @@ from hdfast._native.progress import Progress
 from hdfast._native.threads import split
 from hdfast.data.layout import Layout
 from hdfast.data.limits import fits, too_large
+from hdfast.data.lookup import few_log_products, sums_by_row
 from hdfast.graphs.comparison import require_no_new_independence
 from hdfast.graphs.dag import Dag
 from hdfast.graphs.names import Variable
@@ -185,6 +186,25 @@ class Batch:
             logs[rows] = self._origin.logs(rows, self._values[rows])
         return self._trusted(self._structure, logs, True)
 
+    def _sums_by_row(self, codes: list[AnyArray], workers: int | None) -> Floats:
+        """The log probability of complete rows, with axes (draw, row)."""
+        layout, values = self._structure.layout, self._values
+
+        def sums_of(logs: Floats) -> Floats:
+            return sums_by_row(layout, logs, codes, len(layout.tables), workers)
+
+        if self._log:
+            return sums_of(values)
+        if (few := few_log_products(layout, values, codes)) is not None:
+            return few
+        logs, least = logarithms(values)
+        if self._origin is None or least >= LEAST_EXACT:
+            return sums_of(logs)
+        # Drawing again is slow, and rows rarely fall in the cells that underflowed.
+        logs[values < LEAST_EXACT] = -np.inf
+        sums = sums_of(logs)
+        return sums if sums.min(initial=0) > -np.inf else sums_of(self._as_logs()._values)
+
     def _run(
         self, program: Program, what: Any, workers: int | None, max_bytes: float | None
     ) -> Floats:
@@ -212,9 +232,10 @@ class Batch:
         if origin is not None:
             if origin.picks is not None:
                 origin = origin._replace(picks=np.atleast_1d(origin.picks[index]))
-            elif values.ndim == 1 or isinstance(index, slice):
-                picked = range(n)[index] if values.ndim == 2 else [range(n)[index]]
-                origin = origin._replace(picks=np.array(picked, np.int64))
+            elif isinstance(index, slice):
+                origin = origin._replace(picks=np.arange(*index.indices(n)))
+            elif values.ndim == 1:
+                origin = origin._replace(picks=np.array([range(n)[index]]))
             else:
                 origin = origin._replace(picks=np.arange(n)[index])
             if not np.may_share_memory(values, self._values):

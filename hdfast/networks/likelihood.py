@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -34,9 +33,11 @@ def _with_holes_summed_out(
     max_bytes: float | None,
 ) -> Floats:
     """With axes (draw, row), and then the states of any target."""
-    with suppress(MissingValueError):
+    try:
         return of_complete_rows(codes)
-    states, tables = structure.states, np.ascontiguousarray(logs())
+    except MissingValueError:
+        states = structure.states
+    tables = np.ascontiguousarray(logs())
     # Any state will do in a hole, as the results of those rows are replaced.
     plugged = [
         c if c.max() < k else np.minimum(c, k - 1) for c, k in zip(codes, states.cards, strict=True)

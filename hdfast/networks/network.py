@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from hdfast._native.arrays import AnyArray, Floats, Integers
+from hdfast._native.arrays import Floats, Integers
 from hdfast._native.draws import random_key
 from hdfast.data.dataset import observations_but_for, observations_for
-from hdfast.data.lookup import few_log_products, sums_by_row
 from hdfast.data.numbers import require, require_probabilities
 from hdfast.data.states import Labels, States, as_states
 from hdfast.graphs.dag import Dag, as_dag
@@ -160,22 +159,18 @@ class Network(Batch):
 
         Missing values are summed out. Weights are not applied.
         """
-        structure, layout = self._structure, self._structure.layout
+        structure = self._structure
         codes = observations_for(data, structure.states, workers).codes
 
         def of_block(block: Network) -> Floats:
-            def logs() -> Floats:
-                return block._as_logs()._values
-
-            def of_complete(rows: list[AnyArray]) -> Floats:
-                if (
-                    not block._log
-                    and (few := few_log_products(layout, block._values, rows)) is not None
-                ):
-                    return few
-                return sums_by_row(layout, logs(), rows, len(layout.tables), workers)
-
-            return log_probabilities(structure, codes, of_complete, logs, workers, max_bytes)
+            return log_probabilities(
+                structure,
+                codes,
+                lambda rows: block._sums_by_row(rows, workers),
+                lambda: block._as_logs()._values,
+                workers,
+                max_bytes,
+            )
 
         sums = self._by_blocks(of_block, (len(codes[0]),), max_bytes)
         return sums[0] if self.size is None else sums

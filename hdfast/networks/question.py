@@ -23,11 +23,13 @@ class Evidence(NamedTuple):
     def read(cls, states: States, given: Mapping[Variable, Any] | None) -> "Evidence":
         if given is None:
             return cls(states, (), [])
-        if not isinstance(given, Mapping):
+        if type(given) is not dict and not isinstance(given, Mapping):
             raise TypeError(f"given must map variables to labels, not {given!r}")
         if not given.keys() <= states.keys():
             select(list(given), states)
-        observed = tuple(sorted(given, key=states.position.__getitem__))
+        observed = tuple(
+            sorted(given, key=states.position.__getitem__) if len(given) > 1 else given
+        )
         return cls(states, observed, [states.code(v, given[v]) for v in observed])
 
     def labels(self) -> dict[Variable, Any]:
