@@ -92,3 +92,10 @@ def test_a_missing_file_from_the_shell():
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 1
     assert done.stderr == "hdfast: error: [Errno 2] No such file or directory: 'nowhere.csv'\n"
+
+
+def test_a_very_large_clique_has_exact_intervals(capsys):
+    labels = ",".join(["narrow", "wide", *map(str, range(998))])
+    cell = fit_json(capsys, "--states", f"diameter={labels}")["cliques"][0]["cells"][1001]
+    interval = stats.beta(46.0005, 410 - 46.0005).interval(0.95)
+    assert [cell["lower"], cell["upper"]] == pytest.approx(interval)

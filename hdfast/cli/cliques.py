@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from hdfast.io.writers import ChunkedTable
 
 MOST_LISTED_CELLS = 20_000
+# For more cells it is quicker to load SciPy, and invert each one's Beta law, up to this weight.
+MOST_DRAWN_CELLS, LARGEST_INVERTED = 1_000, 1e12
 # Draws of this many values are made at a time, where a law allows that; else up to the second.
 DRAWN_VALUES, MOST_QUERIED_VALUES = 1 << 19, 1 << 25
 
@@ -65,6 +67,13 @@ def summarise_cliques(law: Law, cliques: list[Variables], options: Options) -> l
 
 def _of_dirichlet(alpha: Floats, options: Options, key: int) -> dict[str, Floats]:
     """Pooled cells stay Dirichlet, so a few are drawn at a time with the rest as one."""
+    if len(alpha) > MOST_DRAWN_CELLS and alpha.sum() < LARGEST_INVERTED:
+        from scipy.special import betaincinv
+
+        tails = (1 - options.level) / 2, (1 + options.level) / 2
+        lower, upper = (betaincinv(alpha, alpha.sum() - alpha, tail) for tail in tails)
+        if np.isfinite(lower + upper).all():
+            return {"mean": alpha / alpha.sum(), "lower": lower, "upper": upper}
     bounds = np.empty((2, len(alpha)))
     for first, end in split(len(alpha), max(DRAWN_VALUES // options.draws, 1)):
         rest = alpha[:first].sum() + alpha[end:].sum()
