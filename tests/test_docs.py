@@ -14,6 +14,7 @@ import hdfast
 from hdfast.cli import main
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WITHOUT_EXAMPLES = "hdfast.__main__", "hdfast.dask"
 MODULES = [module.name for module in pkgutil.walk_packages(hdfast.__path__, "hdfast.")]
 
 
@@ -30,13 +31,16 @@ def examples(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
 def test_page(page):
+    for name, package in ("plot", "matplotlib"), ("dask", "dask"):
+        if f"hd.{name}." in examples(page):
+            pytest.importorskip(package)
     test = doctest.DocTestParser().get_doctest(examples(page), {}, page.name, str(page), 0)
     flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
     assert doctest.DocTestRunner(optionflags=flags).run(test).failed == 0
 
 
 def test_docstrings():
-    modules = [importlib.import_module(name) for name in MODULES if "__main__" not in name]
+    modules = [importlib.import_module(name) for name in MODULES if name not in WITHOUT_EXAMPLES]
     results = [doctest.testmod(module, optionflags=doctest.ELLIPSIS) for module in modules]
     assert sum(result.attempted for result in results) > 20
     assert not any(result.failed for result in results)
