@@ -1,4 +1,4 @@
-"""Every feature through every interface, on fresh shapes and at three sizes.
+"""The main features, and updating through every interface, on fresh shapes and at three sizes.
 
 SWEEP_SEED chooses the shapes. The summary lists the worst ratios first.
 """

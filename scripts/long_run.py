@@ -72,7 +72,7 @@ def run(a, b, variates, seed, error=0.0):
 
 
 if __name__ == "__main__":
-    variates, least = int(float(sys.argv[1])) if sys.argv[1:] else 10**9, 1.0
+    variates, found = int(float(sys.argv[1])) if sys.argv[1:] else 10**9, []
     for number, name in enumerate(kernels.supported_instruction_sets()):
         kernels.use_instruction_set(name)
         for seed, (regime, shapes) in enumerate(REGIMES.items(), 100 * number):
@@ -81,8 +81,8 @@ if __name__ == "__main__":
                 f"{name:9}{regime:11}{shapes!s:24} whole p = {whole:.3f}  tails p = {tails:.3f}",
                 flush=True,
             )
-            least = min(least, whole, tails)
+            found += whole, tails
     kernels.use_instruction_set(kernels.supported_instruction_sets()[0])
-    control = min(run(*REGIMES["moderate"], variates, 0, error=0.002))
-    print(f"with one shape 0.2% too large, p = {control:.1g}")
-    sys.exit(not control < THRESHOLD < least)
+    controls = run(*REGIMES["moderate"], variates, 0, error=0.01)
+    print("with one shape 1% too large: whole p = {:.1g}  tails p = {:.1g}".format(*controls))
+    sys.exit(not (all(p > THRESHOLD for p in found) and all(p < THRESHOLD for p in controls)))

@@ -8,10 +8,11 @@ import numpy as np
 
 from hdfast._native.progress import Progress
 from hdfast.data.column import RowError, code_type
-from hdfast.data.counts import Counts, Observations, count, stacked
+from hdfast.data.counts import Counts, count
 from hdfast.data.dataset import Dataset, observations_for
 from hdfast.data.foreign import library_of
 from hdfast.data.layout import Layout
+from hdfast.data.observations import Observations, stacked
 from hdfast.data.partitions import lazy_counts
 from hdfast.data.states import States, as_states
 from hdfast.graphs.names import Variable

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_right
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,22 +11,12 @@ from hdfast._native.arrays import AnyArray, Floats
 from hdfast._native.counting import Counter
 from hdfast._native.kernels import BadCodeError
 from hdfast._native.pickling import rebuild
-from hdfast.data.column import code_type, explain_bad_code, missing_code
+from hdfast.data.column import explain_bad_code
 from hdfast.data.layout import Layout, margin
+from hdfast.data.observations import Observations
 from hdfast.data.sparse import SparseTable, row_keys
 from hdfast.data.states import States
 from hdfast.graphs.names import Variables, listing
-
-
-class Observations(NamedTuple):
-    """Codes for every variable of some states, in their order."""
-
-    codes: list[AnyArray]
-    weights: Floats | None
-
-    def taken(self, rows: AnyArray) -> "Observations":
-        weights = None if self.weights is None else self.weights[rows]
-        return Observations([column[rows] for column in self.codes], weights)
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
@@ -153,40 +143,3 @@ class explaining_bad_codes:
             for (name, labels), column in zip(self.states.items(), self.codes, strict=True):
                 if error := explain_bad_code(name, column, labels):
                     raise error from None
-
-
-def find_holes(states: States, codes: list[AnyArray]) -> tuple[AnyArray, Variables]:
-    """A mask of the rows with a missing value, and the variables that have one."""
-    incomplete, variables = np.zeros(len(codes[0]), bool), []
-    for (name, labels), column in zip(states.items(), codes, strict=True):
-        if column.max(initial=0) >= len(labels):
-            missing = column == missing_code(len(labels))
-            if error := explain_bad_code(name, np.where(missing, 0, column), labels):
-                raise error
-            incomplete |= missing
-            variables.append(name)
-    return incomplete, tuple(variables)
-
-
-def distinct_rows(
-    states: States, rows: Observations, workers: int | None
-) -> tuple[Observations, AnyArray]:
-    """Each row once, with the weight of all its copies; and which of those each row is."""
-    # A missing value counts as one more state.
-    cards = [card + 1 for card in states.cards]
-    codes = [
-        np.minimum(column, card - 1).astype(code_type(card), copy=False)
-        for column, card in zip(rows.codes, cards, strict=True)
-    ]
-    keys = row_keys(codes, tuple(cards), workers)
-    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
-    weights = np.bincount(which, rows.weights, len(first)).astype(np.float64)
-    return Observations([column[first] for column in rows.codes], weights), which
-
-
-def stacked(parts: list[Observations]) -> Observations:
-    codes = [np.concatenate(columns) for columns in zip(*(p.codes for p in parts), strict=True)]
-    if all(part.weights is None for part in parts):
-        return Observations(codes, None)
-    weights = [np.ones(len(p.codes[0])) if p.weights is None else p.weights for p in parts]
-    return Observations(codes, np.concatenate(weights))

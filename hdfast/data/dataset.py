@@ -9,12 +9,13 @@ import numpy as np
 from hdfast._native.arrays import AnyArray, Floats
 from hdfast._native.pickling import HoldsArrays
 from hdfast.data.column import RawColumn, code_type, codes_for, missing_code, own_labels
-from hdfast.data.counts import Observations, count
+from hdfast.data.counts import count
 from hdfast.data.decoding import read_columns
 from hdfast.data.foreign import aligned, by_labels
 from hdfast.data.layout import Layout
 from hdfast.data.limits import fits, quantity, too_large
 from hdfast.data.numbers import as_floats, indexed, require_counts
+from hdfast.data.observations import Observations
 from hdfast.data.sources import Source, source_of
 from hdfast.data.states import Labels, States, as_states
 from hdfast.graphs.names import Variable, Variables, distinct, listing, select

@@ -9,9 +9,9 @@ import numpy as np
 from hdfast._native.arrays import AnyArray, Floats
 from hdfast._native.pickling import HoldsArrays
 from hdfast._native.threads import split
-from hdfast.data.counts import Observations
 from hdfast.data.dataset import Dataset
 from hdfast.data.limits import fits, quantity, too_large
+from hdfast.data.observations import Observations
 from hdfast.data.sparse import row_keys
 from hdfast.data.states import Labels, States
 from hdfast.graphs.names import Variable, listing, select

@@ -6,8 +6,9 @@ from hdfast._native.arrays import AnyArray, Floats
 from hdfast._native.graph_search import moral_parents
 from hdfast._native.progress import Progress
 from hdfast._native.threads import split
-from hdfast.data.counts import Observations, count
+from hdfast.data.counts import count
 from hdfast.data.layout import Layout
+from hdfast.data.observations import Observations
 from hdfast.data.states import States
 from hdfast.graphs.names import Variables
 from hdfast.inference.bits import distinct_bytes, members_of

@@ -8,8 +8,8 @@ import numpy as np
 from hdfast._native.arrays import AnyArray, Floats, Integers
 from hdfast._native.graph_search import Chain, moral_parents
 from hdfast._native.kernels import Watch
-from hdfast.data.counts import Observations, stacked
 from hdfast.data.limits import fits, quantity, too_large
+from hdfast.data.observations import Observations, stacked
 from hdfast.data.states import States
 from hdfast.graphs.dag import Dag
 from hdfast.inference.bits import bit_sets, distinct_bytes, members_of

@@ -9,8 +9,8 @@ import numpy as np
 from hdfast._native.arguments import whole_number
 from hdfast._native.arrays import AnyArray, Floats
 from hdfast.data.batches import gathered
-from hdfast.data.counts import Observations, distinct_rows, find_holes, stacked
 from hdfast.data.dataset import Dataset
+from hdfast.data.observations import Observations, distinct_rows, find_holes, stacked
 from hdfast.graphs.chordal import ChordalGraph
 from hdfast.inference.graph_average import GraphAverage
 from hdfast.inference.graph_prior import GraphPrior

@@ -8,8 +8,8 @@ import numpy as np
 from hdfast._native.arrays import AnyArray, Floats
 from hdfast._native.counting import Counter
 from hdfast._native.graph_search import Scores, enumerate_graphs
-from hdfast.data.counts import Observations
 from hdfast.data.layout import Layout
+from hdfast.data.observations import Observations
 from hdfast.data.states import States
 from hdfast.inference.diagnostics import Diagnostics
 from hdfast.inference.graph_prior import GraphPrior

@@ -10,9 +10,9 @@ from hdfast._native.kernels import Watch
 from hdfast._native.pickling import HoldsArrays
 from hdfast._native.rows import RowTooLargeError, RowWork
 from hdfast.data.column import code_type
-from hdfast.data.counts import Observations, find_holes
 from hdfast.data.dataset import Dataset
 from hdfast.data.limits import byte_limit, fits, too_large
+from hdfast.data.observations import Observations, find_holes
 from hdfast.data.states import States
 from hdfast.networks.likelihood import too_many_holes
 from hdfast.networks.structure import Structure

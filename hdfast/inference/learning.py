@@ -13,8 +13,8 @@ from hdfast._native.draws import random_key
 from hdfast._native.graph_search import CHORDAL_GRAPHS, MOST_ENUMERATED, MOST_VARIABLES
 from hdfast._native.threads import thread_count
 from hdfast.data.batches import gathered, whole_table
-from hdfast.data.counts import Observations, distinct_rows, stacked
 from hdfast.data.limits import fits, too_large
+from hdfast.data.observations import Observations, distinct_rows, stacked
 from hdfast.data.states import States
 from hdfast.graphs.names import Variable
 from hdfast.inference.graph_chains import ImputingChain, TemperedChain

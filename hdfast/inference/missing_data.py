@@ -8,9 +8,9 @@ from hdfast._native.arguments import whole_amount, whole_number
 from hdfast._native.draws import random_key
 from hdfast._native.threads import thread_count
 from hdfast.data.batches import gathered
-from hdfast.data.counts import Observations, stacked
 from hdfast.data.dataset import Dataset
 from hdfast.data.limits import fits, too_large
+from hdfast.data.observations import Observations, stacked
 from hdfast.inference.diagnostics import Diagnostics
 from hdfast.inference.gibbs import GibbsRun, run_gibbs
 from hdfast.inference.imputation import IncompleteData, completed_data

@@ -12,8 +12,8 @@ from hdfast._native.progress import Progress
 from hdfast._native.threads import thread_count
 from hdfast.data.batches import gathered
 from hdfast.data.column import RowError, codes_for
-from hdfast.data.counts import Observations
 from hdfast.data.dataset import Dataset
+from hdfast.data.observations import Observations
 from hdfast.data.sources import Source
 from hdfast.data.states import Labels, States, as_states
 from hdfast.graphs.names import Variable, Variables, distinct

@@ -8,8 +8,8 @@ import numpy as np
 
 from hdfast._native.arrays import AnyArray
 from hdfast._native.graph_search import MOST_VARIABLES
-from hdfast.data.counts import Observations
 from hdfast.data.numbers import indexed, require
+from hdfast.data.observations import Observations
 from hdfast.data.states import States
 from hdfast.inference.diagnostics import Diagnostics
 from hdfast.inference.gibbs import GibbsRun

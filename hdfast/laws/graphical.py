@@ -9,12 +9,13 @@ import numpy as np
 
 from hdfast._native.arrays import Floats
 from hdfast.data.column import code_type
-from hdfast.data.counts import Counts, Observations
+from hdfast.data.counts import Counts
 from hdfast.data.dataset import observations_for
 from hdfast.data.layout import Layout
 from hdfast.data.limits import fits, quantity, too_large
 from hdfast.data.lookup import sum_of_tables
 from hdfast.data.numbers import as_floats, require_exponents
+from hdfast.data.observations import Observations
 from hdfast.data.states import match_labels
 from hdfast.graphs.chordal import skeleton
 from hdfast.graphs.comparison import require_same_skeleton

@@ -10,10 +10,10 @@ from hdfast._native.arrays import AnyArray, Floats, Integers
 from hdfast._native.rows import RowTooLargeError, RowWork
 from hdfast._native.threads import split
 from hdfast.data.column import MissingValueError, missing_code
-from hdfast.data.counts import find_holes
 from hdfast.data.layout import Layout, along
 from hdfast.data.limits import TooLargeError, byte_limit
 from hdfast.data.lookup import sums_by_row
+from hdfast.data.observations import find_holes
 from hdfast.graphs.names import Variable, Variables
 from hdfast.networks.buckets import hidden_order
 from hdfast.networks.structure import Structure

@@ -10,9 +10,9 @@ from hdfast._native.arguments import whole_amount, whole_number
 from hdfast._native.arrays import AnyArray, Floats, Integers
 from hdfast._native.rows import RowWork
 from hdfast.data.column import code_type
-from hdfast.data.counts import Observations
 from hdfast.data.dataset import Dataset
 from hdfast.data.limits import fits, too_large
+from hdfast.data.observations import Observations
 from hdfast.data.replicates import Replicates
 from hdfast.data.states import States
 from hdfast.graphs.names import Variable

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import hdfast as hd
-from hdfast.data.counts import Observations
+from hdfast.data.observations import Observations
 from hdfast.data.states import as_states
 from hdfast.inference.bits import bit_sets
 from hdfast.inference.graph_sample import scores_of
