@@ -1,10 +1,10 @@
-# Sourced by the scripts beside it. `install_with EXTRAS` builds hdfast into $VENV (default: .venv
+# Sourced by the scripts beside it. `install_with EXTRA[,EXTRA]` builds hdfast into $VENV (default: .venv
 # in the checkout), unless that is already done, and puts it on the PATH.
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 VENV=${VENV:-$root/.venv}
 
 install_with() {
-    local stamp="$VENV/installed-$1"
+    local stamp="$VENV/installed-${1%%,*}"
     [ -x "$VENV/bin/pip" ] || "${PYTHON:-python3}" -m venv "$VENV"
     export PATH="$VENV/bin:$PATH"
     if [ ! -e "$stamp" ] || [ -z "$(find "$root/hdfast" -name '*.so')" ] || [ -n "$(
@@ -12,7 +12,7 @@ install_with() {
     )" ]; then
         echo "Building hdfast in $VENV" >&2
         pip install --quiet --editable "$root${1:+[$1]}" >&2
-        touch "$stamp"
+        touch "$stamp" "$VENV/installed-${1##*,}"
     fi
 }
 
