@@ -63,9 +63,7 @@ def _unwrap_foreign(name: Variable, column: Any) -> Any:
         kind = type(column.dtype).__name__
         if kind == "Object" or (kind != "Enum" and len(column) < LONG_COLUMN):
             return column.to_list()
-        import pyarrow
-
-        return ArrowColumn(pyarrow.chunked_array(column), kind == "Enum")
+        return ArrowColumn(column.to_arrow(), kind == "Enum")
     if library == "pyarrow":
         return ArrowColumn(column, True)
     if isinstance(column, np.ndarray) and hasattr(column, "mask"):
