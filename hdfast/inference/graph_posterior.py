@@ -152,9 +152,10 @@ class GraphPosterior(SampledMixture):
         self, codes: list[AnyArray], workers: int | None, max_bytes: float | None
     ) -> Floats:
         self._before_use()
-        find_holes(self._states, codes)  # Refuses a code that is neither a state nor a hole.
+        incomplete = find_holes(self._states, codes)[0]
         rows, which = distinct_rows(self._states, Observations(codes, None), workers)
-        one_by_one = find_holes(self._states, rows.codes)[0] | bool(self._data.n_holes)
+        one_by_one = np.full(len(rows.codes[0]), bool(self._data.n_holes))
+        one_by_one[which[incomplete]] = True
         logs = np.empty(len(one_by_one))
         if one_by_one.any():
             logs[one_by_one] = super()._log_predictive(

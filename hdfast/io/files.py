@@ -128,12 +128,6 @@ class Scan:
     @property
     def findings(self) -> Findings:
         """What reading the file showed: `rows`, `total`, `has_missing`, `unused` and `guesses`."""
-        self.states  # noqa: B018
-        return self._findings
-
-    @property
-    def states(self) -> Mapping[Variable, Labels]:
-        """Finding them reads the file. Its codes are then kept on disk, a byte for each cell."""
         if self._spool is None:
             import pickle
             import tempfile
@@ -143,7 +137,12 @@ class Scan:
             for chunk in self._read(self._request):
                 pickle.dump(chunk, spool, protocol=5)
             self._spool, self._spool_end = spool, spool.tell()
-        return self._findings.states
+        return self._findings
+
+    @property
+    def states(self) -> Mapping[Variable, Labels]:
+        """Finding them reads the file. Its codes are then kept on disk, a byte for each cell."""
+        return self.findings.states
 
     def __iter__(self) -> Iterator[Dataset]:
         states = as_states(self.states)

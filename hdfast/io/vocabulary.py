@@ -60,9 +60,10 @@ class Vocabulary:
             same_number = self._numbers.get(float(text), text) if is_number(text) else text
             return self._by_text.get(text, same_number)
         if text in MAYBE_MISSING:
-            raise self._unclear(
-                text,
-                "which may be a missing value. Write NA for one, or declare "
+            raise RowError(
+                f"column {self.name!r} has {text!r}",
+                0,
+                ", which may be a missing value. Write NA for one, or declare "
                 "the column's states to keep it as a label",
             )
         label = unicodedata.normalize("NFC", text) if literal is None else literal
@@ -77,9 +78,6 @@ class Vocabulary:
             self._spellings.add(label)
         self.seen[label] = None
         return label
-
-    def _unclear(self, text: str, why: str) -> RowError:
-        return RowError(f"column {self.name!r} has {text!r}", 0, f", {why}")
 
 
 def _has_missing(raw: RawColumn) -> bool:

@@ -23,16 +23,19 @@ SHARED_ORDER_BYTES = 1 << 24
 SOLVED_VALUES = 1 << 20
 
 
-def _with_holes_summed_out(
+def log_probabilities(
     structure: Structure,
     codes: list[AnyArray],
     of_complete_rows: Callable[[list[AnyArray]], Floats],
     logs: Callable[[], Floats],
-    target: Variables,
     workers: int | None,
     max_bytes: float | None,
+    target: Variables = (),
 ) -> Floats:
-    """With axes (draw, row), and then the states of any target."""
+    """With axes (draw, row), and then the states of any target.
+
+    The tables' `logs` are needed only to sum missing values out.
+    """
     try:
         return of_complete_rows(codes)
     except MissingValueError:
@@ -97,18 +100,6 @@ def turns_for(structure: Structure, hidden: Variables, last: Variables = ()) -> 
     return structure.layout.remembered(("turns", hidden, last), plan)
 
 
-def log_probabilities(
-    structure: Structure,
-    codes: list[AnyArray],
-    of_complete_rows: Callable[[list[AnyArray]], Floats],
-    logs: Callable[[], Floats],
-    workers: int | None,
-    max_bytes: float | None,
-) -> Floats:
-    """With axes (draw, row). The tables' `logs` are needed only to sum missing values out."""
-    return _with_holes_summed_out(structure, codes, of_complete_rows, logs, (), workers, max_bytes)
-
-
 def class_logs(
     structure: Structure,
     logs: Floats,
@@ -119,8 +110,8 @@ def class_logs(
 ) -> Floats:
     """With axes (draw, row, state), up to a constant for each row. The target's codes are 0."""
     of_complete = partial(_complete_class_logs, structure, logs, target, workers=workers)
-    return _with_holes_summed_out(
-        structure, codes, of_complete, lambda: logs, (target,), workers, max_bytes
+    return log_probabilities(
+        structure, codes, of_complete, lambda: logs, workers, max_bytes, (target,)
     )
 
 
