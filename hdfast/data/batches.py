@@ -89,10 +89,12 @@ def gathered(data: Any, states: States, workers: int | None) -> Observations:
     batches = batches_of(data, states, workers)
     for batch in [data] if batches is None else batches:
         try:
-            parts.append(observations_for(batch, states, workers))
+            rows = observations_for(batch, states, workers)
         except RowError as error:
             raise error.moved(done) from None
-        done += len(parts[-1].codes[0])
+        # A stream may fill the same memory again for its next batch.
+        parts.append(rows if batches is None or rows is batch else stacked([rows]))
+        done += len(rows.codes[0])
     return stacked(parts)
 
 
@@ -104,7 +106,9 @@ def whole_table(data: Any, states: Mapping[Variable, Any] | None, workers: int |
         return Dataset._trusted(found, gathered(data, found, workers))
     if (batches := batches_of(data, declared, workers)) is None:
         return Dataset(data, declared, workers=workers)
-    if not (parts := [Dataset(batch, declared, workers=workers) for batch in batches]):
+    tables = (Dataset(batch, declared, workers=workers) for batch in batches)
+    parts = [Dataset._trusted(t._states, gathered(t, t._states, workers)) for t in tables]
+    if not parts:
         raise ValueError("there is no batch of data")
     found = States(
         {

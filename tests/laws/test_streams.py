@@ -85,3 +85,15 @@ def test_blocks_are_the_draws_of_one_run():
     np.testing.assert_array_equal(np.concatenate(blocks), plain.sample(14, rng=1, log=True)[4:])
     with pytest.raises(ValueError, match="block_size is 0"):
         law.blocks(10, block_size=0)
+
+
+def test_a_stream_may_reuse_its_buffer():
+    def refilled():
+        buffer = np.empty(20, np.uint8)
+        for code in 0, 1:
+            buffer[:] = code
+            yield {"a": buffer, "b": buffer}
+
+    prior = hd.HyperDirichlet("a:b", {"a": 2, "b": 2})
+    for posterior in hd.missing_data_posterior(prior, refilled()), hd.graph_posterior(refilled()):
+        assert posterior.completed(1)[0].counts(["a", "b"]).tolist() == [[20, 0], [0, 20]]
