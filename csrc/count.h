@@ -90,7 +90,7 @@ static void count_block(const counting_job *c, size_t table, size_t row, size_t 
         stride /= states;
         if (states > 1) axes[n_axes++] = (bitmap_axis){c->uses[t->axes[i]].maps, states, stride};
     }
-    count_by_bitmaps(axes, n_axes, NULL, bitmap_words(n), counts);
+    count_by_bitmaps(axes, n_axes, NULL, n, bitmap_words(n), counts);
 }
 
 static hd_status count_groups(counting_job *c, size_t first_table, size_t end_table,

@@ -17,28 +17,45 @@ INLINE size_t bitmap_words(size_t rows) {
     return (rows + 64 * BITMAP_STEP - 1) / (64 * BITMAP_STEP) * BITMAP_STEP;
 }
 
+#define BITMAP_VECTOR_ROWS (8 * VECTOR_BYTES)
+
+/* One vector of each state's bitmap. Every column orders its rows alike, which is all that counts:
+   bit j of byte i is the code j vectors and i bytes on. An `implied` last state gets the rest. */
+INLINE u8v mark_rows(const uint8_t *codes, size_t states, bool implied, bitmap *restrict maps,
+                     size_t word) {
+    u8v v[8], largest = {0}, marked = {0};
+    UNROLL for (size_t j = 0; j < 8; j++) {
+        v[j] = (u8v)load_bits(codes + j * VECTOR_BYTES);
+        largest = larger_bytes(largest, v[j]);
+    }
+    for (size_t state = 0; state < states - implied; state++) {
+        u8v bits = {0};
+        UNROLL for (size_t j = 0; j < 8; j++) bits = with_equal_bit(bits, j, v[j], (uint8_t)state);
+        store_bits(maps[state].words + word, (u64v)bits), marked |= bits;
+    }
+    if (implied) store_bits(maps[states - 1].words + word, (u64v)~marked);
+    return largest;
+}
+
 /* False if some code is not a state. `next` is fetched meanwhile. */
 static bool make_bitmaps(const uint8_t *codes, size_t rows, size_t states, bitmap *restrict maps,
                          const uint8_t *next) {
-    size_t whole = rows / 64;
-    uint8_t last[64];
-    memset(last, UINT8_MAX, sizeof last);
-    memcpy(last, codes + 64 * whole, rows % 64);
-    for (size_t state = 0; state < states; state++) {
-        uint64_t *words = maps[state].words;
-        if (state == 0)
-            for (size_t w = 0; w < whole; w++) {
-                __builtin_prefetch(next + 64 * w);
-                words[w] = equal_bits(codes + 64 * w, 0);
-            }
-        else
-            for (size_t w = 0; w < whole; w++)
-                words[w] = equal_bits(codes + 64 * w, (uint8_t)state);
-        if (rows == BLOCK_ROWS) continue;
-        memset(words + whole, 0, (bitmap_words(rows) - whole) * sizeof *words);
-        if (rows % 64) words[whole] = equal_bits(last, (uint8_t)state);
+    size_t done = 0;
+    u8v largest = {0};
+    for (; done + BITMAP_VECTOR_ROWS <= rows; done += BITMAP_VECTOR_ROWS) {
+        UNROLL for (size_t i = 0; i < BITMAP_VECTOR_ROWS; i += 64) __builtin_prefetch(next + done + i);
+        largest = larger_bytes(largest, mark_rows(codes + done, states, true, maps, done / 64));
     }
-    return narrow_uint8_t((const char *)codes, 1, rows, NULL) < states;
+    size_t rest = rows - done;
+    for (size_t state = 0; rows < BLOCK_ROWS && state < states; state++)
+        memset(maps[state].words + done / 64, 0, (bitmap_words(rows) - done / 64) * 8);
+    if (rest) {
+        uint8_t last[BITMAP_VECTOR_ROWS];
+        memset(last, UINT8_MAX, sizeof last);
+        mark_rows(memcpy(last, codes + done, rest), states, false, maps, done / 64);
+    }
+    return narrow_uint8_t((const char *)&largest, 1, VECTOR_BYTES, NULL) < states &&
+           narrow_uint8_t((const char *)codes + done, 1, rest, NULL) < states;
 }
 
 /* The number of rows in both. Carry-save adders (Harley and Seal) leave one popcount in eight. */
@@ -63,22 +80,25 @@ typedef struct {
     size_t states, stride;
 } bitmap_axis;
 
-/* Splits the `chosen` rows (all, if NULL) by the first axis, and each part by the others. */
+/* Splits the `total` rows that are `chosen` (all, if NULL) by the first axis, and each part by the
+   others. The last state has what the others leave, and empty parts go no further. */
 static void count_by_bitmaps(const bitmap_axis *axes, size_t n_axes, const bitmap *chosen,
-                             size_t words, double *counts) {
-    for (size_t state = 0; state < axes->states; state++) {
+                             uint64_t total, size_t words, double *counts) {
+    for (size_t state = 0; total && state < axes->states; state++) {
         const bitmap *part = &axes->maps[state];
-        if (n_axes == 1) {
-            counts[state] += (double)(int64_t)count_common(chosen ? chosen : part, part, words);
-            continue;
-        }
+        uint64_t n = state + 1 == axes->states ? total
+                                               : count_common(chosen ? chosen : part, part, words);
+        total -= n;
+        if (n_axes == 1) counts[state] += (double)(int64_t)n;
+        if (n_axes == 1 || !n) continue;
         bitmap both;
         if (chosen) {
-            for (size_t w = 0; w < words; w += LANES)
-                store_bits(both.words + w,
-                           load_bits(chosen->words + w) & load_bits(part->words + w));
+            for (size_t w = 0; w < words; w += BITMAP_STEP)
+                UNROLL for (size_t i = w; i < w + BITMAP_STEP; i += LANES)
+                    store_bits(both.words + i,
+                               load_bits(chosen->words + i) & load_bits(part->words + i));
             part = &both;
         }
-        count_by_bitmaps(axes + 1, n_axes - 1, part, words, counts + state * axes->stride);
+        count_by_bitmaps(axes + 1, n_axes - 1, part, n, words, counts + state * axes->stride);
     }
 }

@@ -3,33 +3,31 @@
    A shape a below 1 uses Gamma(a) = Gamma(a + 1) exp(e), e = log(U) / a. The row's largest e is
    taken off before exp, so that a row never underflows as a whole. */
 
-/* The first n cells of a block. */
+/* The first n cells of a block, and how many of them are boosted. */
 typedef struct {
     const hd_sampler *sampler;
     const sampler_block *block;
-    size_t n;
+    size_t n, boosted;
 } stretch;
 
-/* Work arrays, one value a cell, with PADDING on both sides. */
+/* Work arrays, one value a cell, with PADDING after each. */
 typedef struct {
-    double *gamma, *exponent, *weight, *total, *rest;
+    double *gamma, *exponent, *weight, *total, *rest, *minor;
 } workspace;
 
 INLINE f64v combine(f64v a, f64v b, bool take_maximum) {
     return take_maximum ? maximum(a, b) : a + b;
 }
 
-/* Every lane walks its row from the left, so that the order of a sum never depends on the lane. */
-INLINE void reduce_narrow_rows(const uint8_t *neighbours, const double *values, size_t n,
-                               int width, bool take_maximum, double *restrict out) {
-    for (size_t i = 0; i < n; i += LANES) {
-        u64v near = load_widened(neighbours + i, 1);
-        f64v result = take_maximum ? load(values + i) : splat(0);
-        UNROLL for (int k = 1 - width; k < width; k++) {
-            f64v with = combine(result, load(values + i + k), take_maximum);
-            result = k ? choose(has_bit(near, k < 0 ? -k - 1 : k + 3), with, result) : with;
-        }
-        store(out + i, result);
+INLINE void reduce_narrow_rows(const double *restrict values, range places, size_t width,
+                               bool take_maximum, double *restrict out) {
+    for (size_t i = places.begin; i < places.end; i += width) {
+        double result = values[i];
+        UNROLL for (size_t k = 1; k < width; k++)
+            result = !take_maximum ? result + values[i + k]
+                     : result > values[i + k] ? result : values[i + k];
+        UNROLL for (size_t k = 0; k < width; k++) out[i + k] = result;
+        KEEP_SCALAR;
     }
 }
 
@@ -47,22 +45,9 @@ INLINE double reduce_wide_row(const double *values, size_t n, bool take_maximum)
     return reduce_lanes(combine(result, last, take_maximum), take_maximum);
 }
 
-/* Gives each cell the sum or the maximum of its row. */
-INLINE void reduce_rows(stretch s, const double *values, bool take_maximum, double *out) {
-    size_t begin = s.block->cells.begin;
-    const uint8_t *neighbours = s.sampler->neighbours + begin;
-    switch (s.block->narrow_width) {
-    case 0: break;
-    case 1:
-    case 2: reduce_narrow_rows(neighbours, values, s.n, 2, take_maximum, out); break;
-    case 3: reduce_narrow_rows(neighbours, values, s.n, 3, take_maximum, out); break;
-    case 4: reduce_narrow_rows(neighbours, values, s.n, 4, take_maximum, out); break;
-    default: reduce_narrow_rows(neighbours, values, s.n, NARROW_WIDTH, take_maximum, out);
-    }
-    for (size_t w = s.block->first_wide; w < s.block->end_wide; w++) {
-        cell_range row = s.sampler->wide_rows[w];
-        size_t first = row.begin - begin, width = row.end - row.begin;
-        if (first >= s.n) break;
+INLINE void reduce_wide_rows(const double *values, range places, size_t width, bool take_maximum,
+                             double *out) {
+    for (size_t first = places.begin; first < places.end; first += width) {
         f64v result = splat(reduce_wide_row(values + first, width, take_maximum));
         size_t i = 0;
         for (; i + LANES < width; i += LANES) store(out + first + i, result);
@@ -70,32 +55,82 @@ INLINE void reduce_rows(stretch s, const double *values, bool take_maximum, doub
     }
 }
 
-static void sum_rows(stretch s, const double *values, double *out) {
-    reduce_rows(s, values, false, out);
+/* Gives each of the first n places that is in a run the sum or the maximum of its row. */
+INLINE void reduce_rows(const row_run *runs, range which, size_t n, const double *values,
+                        bool take_maximum, double *out) {
+    for (size_t r = which.begin; r < which.end && runs[r].places.begin < n; r++) {
+        range places = {runs[r].places.begin, smaller(runs[r].places.end, n)};
+        switch (runs[r].width) {
+        case 1: reduce_narrow_rows(values, places, 1, take_maximum, out); break;
+        case 2: reduce_narrow_rows(values, places, 2, take_maximum, out); break;
+        case 3: reduce_narrow_rows(values, places, 3, take_maximum, out); break;
+        case 4: reduce_narrow_rows(values, places, 4, take_maximum, out); break;
+        case 5: reduce_narrow_rows(values, places, 5, take_maximum, out); break;
+        default: reduce_wide_rows(values, places, runs[r].width, take_maximum, out);
+        }
+    }
 }
 
-/* Takes the row's largest off each exponent, and sets weight = HEADROOM gamma exp(exponent). */
-APART void boost_weights(const double *restrict gamma, double *restrict exponents,
-                          const double *restrict largest, size_t n, double *restrict weights) {
+static void sum_rows(stretch s, const double *values, double *out) {
+    reduce_rows(s.sampler->runs, s.block->runs, s.n, values, false, out);
+}
+
+/* Takes the row's largest off each exponent, and gives HEADROOM exp(exponent) times any gamma. */
+APART void boost_factors(double *restrict exponents, const double *restrict largest,
+                         const double *restrict gamma, size_t n, double *restrict factors) {
     FOR_VECTORS(i, n) {
         f64v exponent = (load(exponents + i) - load(largest + i)) * BOOST_SCALE;
-        store(exponents + i, exponent);
-        store(weights + i, load(gamma + i) * exp_times_headroom(exponent));
+        f64v factor = exp_times_headroom(exponent);
+        store(exponents + i, exponent), store(factors + i, gamma ? load(gamma + i) * factor : factor);
     }
+}
+
+/* Goes to a cell of a draw or, with `offsets`, to that one of the cells that they list. */
+INLINE void seek_cell(random_stream *stream, const hd_sampler *plan, uint64_t draw,
+                      const uint64_t *offsets, size_t cell) {
+    stream->offsets = offsets ? offsets + cell : NULL;
+    seek(stream, draw, plan->model_cells, offsets ? 0 : cell);
+}
+
+/* Sets weight = HEADROOM gamma exp(exponent) and, for `log`, each cell's exponent. */
+APART void boost(stretch s, random_stream *stream, uint64_t draw, workspace w, bool log) {
+    const hd_sampler *plan = s.sampler;
+    size_t begin = s.block->cells.begin, listed = s.block->boosted.begin;
+    bool all = s.boosted == s.n;
+    double *exponents = all ? w.exponent : w.rest, *factors = all ? w.weight : w.minor;
+    for (size_t done = 0; done < s.boosted; done += BLOCK_CELLS) {
+        if (all) seek_cell(stream, plan, draw, plan->offsets, begin + done);
+        else seek_cell(stream, plan, draw, plan->boosted_offsets, listed + done);
+        draw_exponents(stream, plan->boost + listed + done, smaller(BLOCK_CELLS, s.boosted - done),
+                       exponents + done);
+    }
+    if (!all) memset(w.total, 0, s.boosted * sizeof *w.total);
+    reduce_rows(plan->boosted_runs, s.block->boosted_runs, s.boosted, exponents, true, w.total);
+    boost_factors(exponents, w.total, all ? w.gamma : NULL, s.boosted, factors);
+    if (all) return;
+    for (size_t i = 0; i < s.n; i += LANES) store(w.weight + i, load(w.gamma + i) * HEADROOM);
+    const uint64_t *cells = plan->boosted_cells + listed;
+    for (size_t k = 0; k < s.boosted; k++) {
+        w.weight[cells[k] - begin] = w.gamma[cells[k] - begin] * factors[k];
+        KEEP_SCALAR;
+    }
+    if (!log) return;
+    memset(w.exponent, 0, s.n * sizeof *w.exponent);
+    for (size_t k = 0; k < s.boosted; k++) w.exponent[cells[k] - begin] = exponents[k];
 }
 
 /* A cell with most of its row gets log1p(-rest / total), which keeps its digits next to 0. */
-static void write_logs(stretch s, workspace w, const double *weights, double *minor, double *out) {
+static void write_logs(stretch s, workspace w, const double *weights, double *out) {
     for (size_t i = 0; i < s.n; i += LANES) {
         f64v weight = load(weights + i);
-        store(minor + i, choose(less(load(w.total + i), 2 * weight), splat(0), weight));
+        store(w.minor + i, choose(less(load(w.total + i), 2 * weight), splat(0), weight));
     }
-    sum_rows(s, minor, w.rest);
+    sum_rows(s, w.minor, w.rest);
     for (size_t i = 0; i < s.n; i += LANES) {
         f64v weight = load(weights + i), total = load(w.total + i), top = weight;
         f64v exponent = splat(0);
         mask major = less(total, 2 * weight);
-        if (s.block->boosted) {
+        if (s.boosted) {
             top = choose(major, weight, load(w.gamma + i) * HEADROOM);
             exponent = choose(major, exponent, load(w.exponent + i));
         }
@@ -104,25 +139,20 @@ static void write_logs(stretch s, workspace w, const double *weights, double *mi
     }
 }
 
-static void draw_stretch(stretch s, random_stream *stream, uint64_t draw, workspace w,
-                         double *minor, bool log, double *out) {
-    size_t begin = s.block->cells.begin;
+static void draw_stretch(stretch s, random_stream *stream, uint64_t draw, workspace w, bool log,
+                         double *out) {
+    const hd_sampler *plan = s.sampler;
     for (size_t done = 0; done < s.n; done += BLOCK_CELLS) {
-        size_t n = smaller(BLOCK_CELLS, s.n - done), cell = begin + done;
-        if (s.sampler->offsets) stream->offsets = s.sampler->offsets + cell;
-        seek(stream, draw, s.sampler->model_cells, s.sampler->offsets ? 0 : cell);
-        if (s.sampler->exponential) draw_exponentials(stream, n, w.gamma + done);
-        else draw_gammas(stream, s.sampler->c + cell, s.sampler->d + cell, n, w.gamma + done);
-        if (s.block->boosted) draw_exponents(stream, s.sampler->boost + cell, n, w.exponent + done);
+        size_t n = smaller(BLOCK_CELLS, s.n - done), cell = s.block->cells.begin + done;
+        seek_cell(stream, plan, draw, plan->offsets, cell);
+        if (plan->exponential) draw_exponentials(stream, n, w.gamma + done);
+        else draw_gammas(stream, plan->c + cell, plan->d + cell, n, w.gamma + done);
     }
-    if (s.block->boosted) {
-        reduce_rows(s, w.exponent, true, w.total);
-        boost_weights(w.gamma, w.exponent, w.total, s.n, w.weight);
-    }
-    const double *weights = s.block->boosted ? w.weight : w.gamma;
+    if (s.boosted) boost(s, stream, draw, w, log);
+    const double *weights = s.boosted ? w.weight : w.gamma;
     sum_rows(s, weights, w.total);
     if (log) {
-        write_logs(s, w, weights, minor, out);
+        write_logs(s, w, weights, out);
         return;
     }
     for (size_t i = 0; i < s.n; i += LANES)
@@ -131,23 +161,23 @@ static void draw_stretch(stretch s, random_stream *stream, uint64_t draw, worksp
 
 static hd_status draw(const hd_sampler *sampler, uint64_t key, uint64_t first_draw, size_t n_draws,
                       size_t first_block, size_t end_block, bool log, double *out) {
-    size_t room = (sampler->longest_block + 2 * PADDING) / 8 * 8;
-    _Alignas(64) double on_stack[6 * (BLOCK_CELLS + 2 * PADDING) + PADDING];
-    size_t bytes = (6 * room + PADDING) * sizeof(double);
+    size_t room = (sampler->longest_block + PADDING) / 8 * 8, bytes = 6 * room * sizeof(double);
+    _Alignas(64) double on_stack[6 * (BLOCK_CELLS + PADDING)];
     double *memory = bytes <= sizeof on_stack ? on_stack : aligned_alloc(64, bytes);
     if (!memory) return HD_NO_MEMORY;
-    double *first = memory + PADDING, *minor = first + 5 * room;
-    workspace w = {first, first + room, first + 2 * room, first + 3 * room, first + 4 * room};
+    workspace w = {memory,            memory + room,     memory + 2 * room,
+                   memory + 3 * room, memory + 4 * room, memory + 5 * room};
 
     random_stream stream;
     set_key(&stream, key);
     for (size_t b = first_block; b < end_block; b++) {
         const sampler_block *block = &sampler->blocks[b];
-        size_t begin = block->cells.begin, length = block->cells.end - begin;
+        size_t begin = block->cells.begin, length = (block->cells.end - begin) / sampler->repeats;
+        size_t boosted = (block->boosted.end - block->boosted.begin) / sampler->repeats;
         for (size_t i = 0; i < n_draws; i += sampler->repeats) {
-            stretch s = {sampler, block, smaller(length, (n_draws - i) * sampler->cells)};
-            draw_stretch(s, &stream, first_draw + i, w, minor, log,
-                         out + i * sampler->cells + begin);
+            size_t draws = smaller(sampler->repeats, n_draws - i);
+            stretch s = {sampler, block, length * draws, boosted * draws};
+            draw_stretch(s, &stream, first_draw + i, w, log, out + i * sampler->cells + begin);
         }
     }
     if (memory != on_stack) free(memory);

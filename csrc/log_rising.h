@@ -41,7 +41,7 @@ INLINE void extend(long_product *product, f64v factor) {
 }
 
 INLINE f64v log_of_quotient(long_product p, long_product q) {
-    f64v exponent = __builtin_convertvector((i64v)(p.exponent - q.exponent), f64v);
+    f64v exponent = from_integers(p.exponent - q.exponent);
     return mul_add(exponent, splat(LN2),
                    log_ratio(p.mantissa, q.mantissa, p.mantissa - q.mantissa));
 }
@@ -105,7 +105,7 @@ static hd_log_sum log_rising_sum(const double *a, const void *n, bool integers, 
         for (; i < count && staged + LANES <= STAGED_CELLS; i += LANES) {
             size_t lanes = smaller(LANES, count - i);
             u64v bits = load_first((const char *)n + 8 * i, lanes);
-            f64v n_i = integers ? __builtin_convertvector((i64v)bits, f64v) : (f64v)bits;
+            f64v n_i = integers ? from_integers(bits) : (f64v)bits;
             f64v a_i = (f64v)load_first(a + i, lanes);
             mask counted = differs(n_i, splat(0));
             least = minimum(least, n_i), most = maximum(most, n_i), accumulate(&total, n_i);

@@ -8,15 +8,13 @@
 #define LARGEST_SHAPE_EXPONENT 300
 #define LARGEST_SHAPE 0x1p300
 
-/* Fills c, d and boost, and says whether some shape is beyond LARGEST_SHAPE. */
+/* Fills c and d, and says whether some shape is beyond LARGEST_SHAPE. */
 static bool set_constants(const double *restrict alpha, size_t n, double *restrict c,
-                          double *restrict d, double *restrict boost) {
+                          double *restrict d) {
     bool huge = false;
     for (size_t i = 0; i < n; i++) {
-        double a = alpha[i], small = a < 1;
-        d[i] = a + small - 1.0 / 3;
-        boost[i] = small / BOOST_SCALE / a;
-        huge |= a > LARGEST_SHAPE;
+        d[i] = alpha[i] + (alpha[i] < 1) - 1.0 / 3;
+        huge |= alpha[i] > LARGEST_SHAPE;
     }
     /* Past 1e100 a variate rounds to d whatever c is; the cap keeps powers of c normal. */
     for (size_t i = 0; i < n; i++) c[i] = 1 / sqrt(9 * (d[i] < 1e100 ? d[i] : 1e100));
@@ -31,77 +29,122 @@ static void scale_down(double *d, size_t width) {
     for (size_t i = 0; i < width; i++) d[i] *= scale;
 }
 
-/* Appends a row to the last block, or to a new one if it does not fit. */
-static void add_row(hd_sampler *s, size_t width) {
-    sampler_block *block = &s->blocks[s->n_blocks - 1];
-    size_t begin = block->cells.end, filled = begin - block->cells.begin;
-    if (filled && filled + width > BLOCK_CELLS) {
-        block[1] = (sampler_block){{begin, begin}, block->end_wide, block->end_wide, 0, false};
-        block++, s->n_blocks++, filled = 0;
+/* Appends rows to the runs of a block, whose own are `runs[own->begin .. own->end)`. */
+static void add_rows(row_run *runs, range *own, range places, size_t width) {
+    row_run *last = own->end > own->begin ? &runs[own->end - 1] : NULL;
+    if (last && last->width == width && last->places.end == places.begin)
+        last->places.end = places.end;
+    else runs[own->end++] = (row_run){places, width};
+}
+
+/* Appends rows to the last block, and those that do not fit to new ones. */
+static void add_run(hd_sampler *s, size_t rows, size_t width) {
+    while (rows) {
+        sampler_block *block = &s->blocks[s->n_blocks - 1];
+        size_t filled = block->cells.end - block->cells.begin;
+        if (filled && filled + width > BLOCK_CELLS) {
+            block[1].cells = (range){block->cells.end, block->cells.end};
+            block[1].runs = (range){block->runs.end, block->runs.end};
+            block++, s->n_blocks++, filled = 0;
+        }
+        size_t taken = width > BLOCK_CELLS ? 1 : (BLOCK_CELLS - filled) / width;
+        taken = taken < rows ? taken : rows;
+        range places = {filled, filled + taken * width};
+        add_rows(s->runs, &block->runs, places, width);
+        block->cells.end += taken * width, rows -= taken;
+        if (places.end > s->longest_block) s->longest_block = places.end;
     }
-    block->cells.end += width;
-    if (filled + width > s->longest_block) s->longest_block = filled + width;
-    if (width > NARROW_WIDTH) {
-        s->wide_rows[block->end_wide++] = (cell_range){begin, begin + width};
+}
+
+/* `alpha` has the block's shapes. Its boosted cells and runs begin where they are set to end. */
+static void list_boosted(hd_sampler *s, sampler_block *block, const double *alpha) {
+    size_t first = block->cells.begin, n = block->cells.end - first, small = 0;
+    for (size_t i = 0; i < n; i++) small += alpha[i] < 1;
+    const row_run *run = s->runs + block->runs.begin, *end = s->runs + block->runs.end;
+    double *boost = s->boost + block->boosted.begin;
+    if (3 * small > 2 * n) {
+        for (size_t i = 0; i < n; i++) boost[i] = (alpha[i] < 1) / BOOST_SCALE / alpha[i];
+        for (; run < end; run++) s->boosted_runs[block->boosted_runs.end++] = *run;
+        block->boosted.end += n;
         return;
     }
-    if (width > block->narrow_width) block->narrow_width = width;
-    for (size_t before = 0, after = width - 1; before < width; before++, after--)
-        s->neighbours[begin + before] = (uint8_t)(((1u << before) - 1) | ((1u << after) - 1) << 4);
+    uint64_t *cells = s->boosted_cells + block->boosted.begin;
+    for (size_t k = 0; k < small; run++)
+        for (size_t i = run->places.begin; i < run->places.end;) {
+            size_t before = k;
+            for (size_t row_end = i + run->width; i < row_end; k += alpha[i++] < 1)
+                cells[k] = first + i;
+            if (k - before == run->width)
+                add_rows(s->boosted_runs, &block->boosted_runs, (range){before, k}, run->width);
+        }
+    for (size_t k = 0; k < small; k++) boost[k] = 1 / BOOST_SCALE / alpha[cells[k] - first];
+    for (size_t k = 0; s->offsets && k < small; k++)
+        s->boosted_offsets[block->boosted.begin + k] = s->offsets[cells[k]];
+    block->boosted.end += small;
+}
+
+/* False if memory runs out. Pages that are never written cost nothing. */
+static bool allocate(hd_sampler *s, size_t n_runs, size_t rows, bool is_selection) {
+    size_t used = s->cells * s->repeats, room = (used + PADDING) / 8 * 8;
+    /* Two neighbouring blocks hold more than BLOCK_CELLS between them. */
+    size_t most_blocks = 2 * (used / BLOCK_CELLS + 1);
+    s->blocks = calloc(most_blocks, sizeof *s->blocks);
+    s->runs = malloc((n_runs * s->repeats + most_blocks) * sizeof *s->runs);
+    s->boosted_runs = malloc((rows * s->repeats + 1) * sizeof *s->runs);
+    s->c = aligned_alloc(64, (is_selection ? 6 : 4) * room * sizeof(double));
+    if (!s->blocks || !s->runs || !s->boosted_runs || !s->c) return false;
+    s->d = s->c + room, s->boost = s->d + room;
+    s->boosted_offsets = s->boosted_cells = (uint64_t *)(s->boost + room);
+    if (is_selection) s->boosted_offsets += room, s->offsets = s->boosted_offsets + room;
+    return true;
 }
 
 hd_sampler *hd_sampler_new(const double *alpha, const hd_run *runs, size_t n_runs,
                            const hd_selection *selection) {
-    size_t cells = 0, wide_rows = 0;
-    for (const hd_run *run = runs; run < runs + n_runs; run++) {
-        cells += (size_t)(run->rows * run->width);
-        wide_rows += run->width > NARROW_WIDTH ? (size_t)run->rows : 0;
-    }
+    size_t cells = 0, rows = 0, ones = 0;
+    for (const hd_run *run = runs; run < runs + n_runs; run++)
+        cells += (size_t)(run->rows * run->width), rows += (size_t)run->rows;
     hd_sampler *s = calloc(1, sizeof *s);
     if (!s) return NULL;
     s->cells = cells;
     s->repeats = cells && cells < BLOCK_CELLS ? BLOCK_CELLS / cells : 1;
-    size_t used = cells * s->repeats, room = (used + PADDING) / 8 * 8;
-    /* Two neighbouring blocks hold more than BLOCK_CELLS between them. */
-    s->blocks = calloc(2 * (used / BLOCK_CELLS + 1), sizeof *s->blocks);
-    s->wide_rows = malloc((wide_rows * s->repeats + 1) * sizeof *s->wide_rows);
-    s->neighbours = calloc(room, 1);
-    s->c = aligned_alloc(64, 3 * room * sizeof(double));
-    s->offsets = selection ? calloc(room, sizeof *s->offsets) : NULL;
-    if (!s->blocks || !s->wide_rows || !s->neighbours || !s->c || (selection && !s->offsets)) {
-        hd_sampler_free(s);
-        return NULL;
-    }
-    s->d = s->c + room, s->boost = s->d + room;
-    bool huge = set_constants(alpha, cells, s->c, s->d, s->boost);
-    for (size_t i = cells; cells && i < room; i++)
-        s->c[i] = s->c[i - cells], s->d[i] = s->d[i - cells], s->boost[i] = s->boost[i - cells];
-    size_t ones = 0;
+    if (!allocate(s, n_runs, rows, selection)) return hd_sampler_free(s), NULL;
     for (size_t i = 0; i < cells; i++) ones += alpha[i] == 1;
     s->exponential = selection ? selection->all_ones : ones == cells;
     s->model_cells = selection ? selection->cells : cells;
-    for (size_t i = 0; selection && i < used; i++)
+
+    size_t used = cells * s->repeats, room = (size_t)(s->d - s->c);
+    bool huge = set_constants(alpha, cells, s->c, s->d);
+    for (size_t i = cells; cells && i < room; i++)
+        s->c[i] = s->c[i - cells], s->d[i] = s->d[i - cells];
+    for (size_t i = 0; selection && cells && i < room; i++)
         s->offsets[i] =
             i < cells ? (uint64_t)selection->positions[i] : s->offsets[i - cells] + s->model_cells;
-
     s->n_blocks = 1;
     for (size_t repeat = 0, begin = 0; repeat < s->repeats; repeat++)
-        for (const hd_run *run = runs; run < runs + n_runs; run++)
-            for (int64_t row = 0; row < run->rows; row++, begin += (size_t)run->width) {
-                add_row(s, (size_t)run->width);
-                if (huge) scale_down(s->d + begin, (size_t)run->width);
-            }
+        for (const hd_run *run = runs; run < runs + n_runs; run++) {
+            add_run(s, (size_t)run->rows, (size_t)run->width);
+            for (int64_t row = 0; huge && row < run->rows; row++, begin += (size_t)run->width)
+                scale_down(s->d + begin, (size_t)run->width);
+        }
+
+    double repeated[BLOCK_CELLS];
+    for (size_t i = 0; s->repeats > 1 && i < used; i++)
+        repeated[i] = i < cells ? alpha[i] : repeated[i - cells];
+    size_t listed = 0, listed_runs = 0;
     for (sampler_block *block = s->blocks; block < s->blocks + s->n_blocks; block++) {
-        size_t small = 0, end = block->cells.end < cells ? block->cells.end : cells;
-        for (size_t i = block->cells.begin; i < end; i++) small += alpha[i] < 1;
-        block->boosted = small;
+        block->boosted = (range){listed, listed};
+        block->boosted_runs = (range){listed_runs, listed_runs};
+        list_boosted(s, block, s->repeats > 1 ? repeated : alpha + block->cells.begin);
+        listed = block->boosted.end, listed_runs = block->boosted_runs.end;
     }
+    for (size_t k = listed; k < room && k < listed + PADDING; k++) s->boost[k] = 0;
     return s;
 }
 
 void hd_sampler_free(hd_sampler *s) {
     if (!s) return;
-    free(s->blocks), free(s->wide_rows), free(s->neighbours), free(s->c), free(s->offsets), free(s);
+    free(s->blocks), free(s->runs), free(s->boosted_runs), free(s->c), free(s);
 }
 
 size_t hd_sampler_blocks(const hd_sampler *s) { return s->n_blocks; }

@@ -6,22 +6,25 @@
 
 /* Cells are drawn in blocks that stay in the first-level cache. A longer row is a block alone. */
 #define BLOCK_CELLS 768
-/* Rows up to this width are summed many at a time, from shifted copies of the block. */
-#define NARROW_WIDTH 5
-/* Room at the end of an array for one more stride of vectors and their shifted copies. */
+/* Room at the end of an array for one more stride of vectors. */
 #define PADDING 48
 /* Keeps log(U) / shape finite for the smallest shapes. */
 #define BOOST_SCALE 0x1p64
 
 typedef struct {
     size_t begin, end;
-} cell_range;
+} range;
 
+/* Rows of one width, side by side. Its places count from the first of their block. */
 typedef struct {
-    cell_range cells;
-    size_t first_wide, end_wide; /* Its entries in wide_rows. */
-    size_t narrow_width;         /* Of its widest narrow row; 0 if there is none. */
-    bool boosted;                /* Some shape is below 1. */
+    range places;
+    size_t width;
+} row_run;
+
+/* Shapes below 1 are boosted. If they are most of a block, every cell is, the others by 0. */
+typedef struct {
+    range cells, runs;
+    range boosted, boosted_runs; /* The runs are of the rows in which every cell is boosted. */
 } sampler_block;
 
 struct hd_sampler {
@@ -31,12 +34,13 @@ struct hd_sampler {
     bool exponential;   /* Every shape of the model is 1. */
     size_t n_blocks, longest_block;
     sampler_block *blocks;
-    cell_range *wide_rows;
+    row_run *runs, *boosted_runs;
     /* For each cell: */
-    double *c, *d;       /* Marsaglia and Tsang's constants. */
-    double *boost;       /* 1 / (shape BOOST_SCALE) for a shape below 1, else 0. */
-    uint8_t *neighbours; /* Bit k - 1: the cell k before is in this row. Bit k + 3: k after. */
-    uint64_t *offsets;   /* Its position in the model; NULL unless this is a selection. */
+    double *c, *d;     /* Marsaglia and Tsang's constants. */
+    uint64_t *offsets; /* Its position in the model; NULL unless this is a selection. */
+    /* For each boosted cell; the last two only in a block that has others too: */
+    double *boost; /* 1 / (shape BOOST_SCALE) for a shape below 1, else 0. */
+    uint64_t *boosted_cells, *boosted_offsets;
 };
 
 #endif

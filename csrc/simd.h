@@ -159,6 +159,17 @@ INLINE size_t store_chosen(double *to, mask m, f64v v) {
 #if AVX512
     store(to, _mm512_mask_compress_pd(v, m, v));
     return (size_t)__builtin_popcount(m);
+#elif AVX2
+    /* For each mask, the lanes that it chooses, as pairs of 32-bit halves. */
+#define ORDER(a, b, c) {2 * a, 2 * a + 1, 2 * b, 2 * b + 1, 2 * c, 2 * c + 1, 6, 7}
+    static const _Alignas(32) uint32_t orders[16][8] = {
+        ORDER(0, 0, 0), ORDER(0, 0, 0), ORDER(1, 0, 0), ORDER(0, 1, 0),
+        ORDER(2, 0, 0), ORDER(0, 2, 0), ORDER(1, 2, 0), ORDER(0, 1, 2),
+        ORDER(3, 0, 0), ORDER(0, 3, 0), ORDER(1, 3, 0), ORDER(0, 1, 3),
+        ORDER(2, 3, 0), ORDER(0, 2, 3), ORDER(1, 2, 3), ORDER(0, 1, 2)};
+    unsigned bits = mask_bits(m);
+    store(to, (f64v)_mm256_permutevar8x32_epi32((__m256i)v, (__m256i)load_bits(orders[bits])));
+    return (size_t)__builtin_popcount(bits);
 #else
     unsigned bits = mask_bits(m);
     size_t n = 0;
@@ -190,6 +201,16 @@ INLINE f64v minimum(f64v a, f64v b) { return _mm_min_pd(a, b); }
 INLINE f64v maximum(f64v a, f64v b) { return _mm_max_pd(a, b); }
 INLINE f64v mul_add(f64v a, f64v b, f64v c) { return a * b + c; }
 #endif
+
+/* Only AVX-512 and NEON have an instruction for this. Elsewhere each half is exact by itself. */
+INLINE f64v from_integers(u64v v) {
+#if AVX512 || NEON
+    return __builtin_convertvector((i64v)v, f64v);
+#else
+    f64v high = (f64v)(v >> 32 ^ 0x4530000080000000) - (0x1p84 + 0x1p63 + 0x1p52);
+    return high + (f64v)((v & UINT32_MAX) | 0x4330000000000000);
+#endif
+}
 
 INLINE f64v absolute(f64v x) { return (f64v)((u64v)x & (UINT64_MAX >> 1)); }
 
@@ -266,6 +287,29 @@ INLINE uint64_t equal_bits(const uint8_t *bytes, uint8_t value) {
         bits |= part << i;
     }
     return bits;
+}
+
+INLINE u8v larger_bytes(u8v a, u8v b) {
+#if AVX512
+    return (u8v)_mm512_max_epu8((__m512i)a, (__m512i)b);
+#elif AVX2
+    return (u8v)_mm256_max_epu8((__m256i)a, (__m256i)b);
+#elif NEON
+    return vmaxq_u8(a, b);
+#else
+    return (u8v)_mm_max_epu8((__m128i)a, (__m128i)b);
+#endif
+}
+
+/* Step j of eight in turn, from bits of 0, after which bit j says whether that step's v had the
+   value. An average shifts the earlier bits down and the new one in. */
+INLINE u8v with_equal_bit(u8v bits, size_t j, u8v v, uint8_t value) {
+#if AVX2
+    (void)j;
+    return (u8v)_mm256_avg_epu8((__m256i)bits, (__m256i)(v == value));
+#else
+    return bits | ((u8v)(v == value) & (uint8_t)(1 << j));
+#endif
 }
 
 /* Each byte below 16 picks that one of 16 bytes, and 255 gives 0. SSE2 has no such instruction. */
