@@ -45,11 +45,13 @@ typedef struct {
     uint64_t largest;
 } hd_integers;
 
-/* Flat vectors of `cells` values, and for each a row of `n_rows` sums. */
+/* Flat vectors of `cells` values, and for each a row of `n_rows` results. The tables go from small
+   to large. Codes are checked only by a job that starts at the first. */
 typedef struct {
     const double *values;
-    size_t n_vectors, cells, n_rows;
-    double *sums;
+    size_t n_vectors, cells, n_rows, first_table, end_table;
+    bool multiply;
+    double *results;
 } hd_lookup;
 
 /* ---- Log-gamma sums ---- */
@@ -168,9 +170,9 @@ typedef struct {
     hd_status (*locate)(const hd_tables *tables, size_t table, size_t first_row, size_t end_row,
                         uint64_t *cells);
 
-    /* Sums each row's cells in the first tables, which go from small to large. */
-    hd_status (*sum_cells)(const hd_tables *tables, size_t n_tables, const hd_lookup *job,
-                           size_t first_row, size_t end_row);
+    /* Sums or multiplies each row's cells in some tables. */
+    hd_status (*look_up)(const hd_tables *tables, const hd_lookup *job, size_t first_row,
+                         size_t end_row);
 
     /* The log of each probability, and the least of them. */
     double (*logarithms)(const double *values, size_t n, double *logs);

@@ -8,6 +8,7 @@
 /* Beyond this, a + b could overflow, and the precise kernel takes over. */
 #define LARGEST_DIRECT_SHAPE 0x1p900
 #define STAGED_CELLS 512
+#define STAGED_ROOM (STAGED_CELLS + 2 * STRIDE)
 
 /* Gamma(x) = Gamma(x + shift) / product. The product carries a factor 2^64 to stay normal. */
 typedef struct {
@@ -22,10 +23,22 @@ INLINE raised raise_for_stirling(f64v x) {
                     choose(small, product, splat(0x1p64))};
 }
 
-INLINE f64v remainder_difference(f64v a, f64v b) {
-    f64v inverse_product = 1 / (a * b), over_a = b * inverse_product, over_b = a * inverse_product;
+INLINE f64v remainder_difference(f64v a, f64v b, f64v inverse_product) {
+    f64v over_a = b * inverse_product, over_b = a * inverse_product;
     return over_b * POLYNOMIAL(over_b * over_b, STIRLING_TAIL) -
            over_a * POLYNOMIAL(over_a * over_a, STIRLING_TAIL);
+}
+
+/* The divisions of Stirling's formula. They are slow, and so are started a stride ahead. */
+typedef struct {
+    log_parts ratio, of_b;
+    f64v inverse_product;
+} quotients;
+
+INLINE f64v stirling_term(f64v a, f64v n, f64v b, quotients q) {
+    f64v remainders = remainder_difference(a, b, q.inverse_product);
+    f64v term = mul_add(a - 0.5, log_from_parts(q.ratio), remainders);
+    return mul_add(n, log_from_parts(q.of_b) - 1, term);
 }
 
 /* A product of many numbers, as mantissa 2^exponent, which takes one logarithm in all. */
@@ -48,7 +61,7 @@ INLINE f64v log_of_quotient(long_product p, long_product q) {
 
 /* The occupied cells, packed side by side. */
 typedef struct {
-    _Alignas(64) double a[STAGED_CELLS + STRIDE], n[STAGED_CELLS + STRIDE], b[STAGED_CELLS];
+    _Alignas(64) double a[STAGED_ROOM], n[STAGED_ROOM], b[STAGED_ROOM];
     size_t count;
 } staged_cells;
 
@@ -76,18 +89,26 @@ INLINE void keep_staged(staged_cells *s) {
     FOR_VECTORS(i, s->count) store(s->b + i, load(s->a + i) + load(s->n + i));
 }
 
+INLINE quotients quotients_at(const staged_cells *s, size_t i) {
+    f64v a = load(s->a + i), b = load(s->b + i);
+    return (quotients){parts_of_ratio(b, a, load(s->n + i)), parts_of(b), 1 / (a * b)};
+}
+
 /* Adds Stirling's formula, and meanwhile fetches the cells that come next. */
 APART void add_staged(const staged_cells *restrict s, rising_totals *restrict totals,
                       const char *next_a, const char *next_n) {
     rising_totals t = *totals;
-    f64v sum = splat(0);
-    FOR_VECTORS(i, s->count) {
-        __builtin_prefetch(next_a + 8 * i), __builtin_prefetch(next_n + 8 * i);
-        f64v a = load(s->a + i), n = load(s->n + i), b = load(s->b + i);
-        f64v term = mul_add(a - 0.5, log_ratio(b, a, n), remainder_difference(a, b));
-        term = mul_add(n, logarithm(b) - 1, term);
-        sum += term, t.magnitude += absolute(term);
-        if (way == WAYS - 1) accumulate(&t.sum, sum), sum = splat(0);
+    quotients ahead[WAYS];
+    for (size_t way = 0; way < WAYS; way++) ahead[way] = quotients_at(s, way * LANES);
+    for (size_t i = 0; i < s->count;) {
+        f64v sum = splat(0);
+        _Pragma("GCC unroll 1") for (size_t way = 0; way < WAYS; way++, i += LANES) {
+            __builtin_prefetch(next_a + 8 * i), __builtin_prefetch(next_n + 8 * i);
+            f64v term = stirling_term(load(s->a + i), load(s->n + i), load(s->b + i), ahead[way]);
+            ahead[way] = quotients_at(s, i + STRIDE);
+            sum += term, t.magnitude += absolute(term);
+        }
+        accumulate(&t.sum, sum);
     }
     *totals = t;
 }
@@ -115,8 +136,8 @@ static hd_log_sum log_rising_sum(const double *a, const void *n, bool integers, 
             store_chosen(s.a + staged, counted, a_i);
             staged += store_chosen(s.n + staged, counted, n_i);
         }
-        for (size_t j = staged; j < staged + STRIDE; j += LANES)
-            store(s.a + j, splat(STIRLING_FROM)), store(s.n + j, splat(0));
+        for (size_t j = staged; j < staged + 2 * STRIDE; j += LANES)
+            store(s.a + j, splat(STIRLING_FROM)), store(s.b + j, splat(STIRLING_FROM)), store(s.n + j, splat(0));
         s.count = staged, occupied += staged;
         diverges |= mask_bits(less(splat(0), least_argument)) != ALL_LANES;
         if (mask_bits(less(least_argument, splat(STIRLING_FROM)))) raise_staged(&s, &t);

@@ -27,7 +27,7 @@ INLINE pair precise_log_rising(pair a, pair n) {
     pair growth = multiply(add(a, as_pair(splat(-0.5))), precise_log_ratio(b, a, n));
     pair level = multiply(n, add(precise_log_ratio(b, one, add(b, negated(one))), negated(one)));
     f64v small_terms = log_ratio(from.product, to.product, from.product - to.product) +
-                       remainder_difference(a.high, b.high);
+                       remainder_difference(a.high, b.high, 1 / (a.high * b.high));
     return add(add(growth, level), as_pair(small_terms));
 }
 

@@ -1,66 +1,82 @@
-/* For each row of data, the sum of its cells' values over many tables. */
+/* For each row of data, the sum or the product of its cells' values over many tables. */
 
 #define LOOKUP_ROWS 2048
-/* Tables are read this many at a time, so that a sum is loaded and stored once for them all. */
+/* Tables are read this many at a time, so that a result is loaded and stored once for them all. */
 #define LOOKUP_TABLES 4
+#define LINE_ROWS 64
 
-INLINE void add_cells(const double *const *tables, uint16_t (*index)[LOOKUP_ROWS], size_t n_tables,
-                      size_t n, double *restrict sums) {
-    for (size_t i = 0; i < n; i++) {
-        double sum = tables[0][index[0][i]];
-        UNROLL for (size_t k = 1; k < n_tables; k++) sum += tables[k][index[k][i]];
-        sums[i] += sum;
-        KEEP_SCALAR;
+INLINE double join(double a, double b, bool multiply) { return multiply ? a * b : a + b; }
+
+/* Meanwhile, some columns are fetched for the next block. */
+INLINE void join_cells(const double *const *tables, uint16_t (*index)[LOOKUP_ROWS], size_t n_tables,
+                       size_t n, bool multiply, const hd_column *fetched, size_t n_fetched,
+                       size_t next_row, double *restrict results) {
+    for (size_t first = 0; first < n; first += LINE_ROWS) {
+        for (const hd_column *c = fetched; c < fetched + n_fetched; c++)
+            __builtin_prefetch((const char *)c->codes + (next_row + first) * c->bytes, 0, 2);
+        _Pragma("GCC unroll 4") for (size_t i = first; i < smaller(first + LINE_ROWS, n); i++) {
+            double result = tables[0][index[0][i]];
+            UNROLL for (size_t k = 1; k < n_tables; k++)
+                result = join(result, tables[k][index[k][i]], multiply);
+            results[i] = join(results[i], result, multiply);
+            KEEP_SCALAR;
+        }
     }
 }
 
-/* Adds n_tables <= LOOKUP_TABLES short tables, from `first` on, to one block of sums. */
-static void add_short_tables(const hd_tables *t, size_t first, size_t n_tables,
-                             const hd_lookup *job, size_t row, size_t n) {
+/* Joins the short tables first .. first + n_tables to one block of results. */
+INLINE void join_short_tables(const hd_tables *t, size_t first, size_t n_tables, bool multiply,
+                              const hd_lookup *job, size_t row, size_t n) {
     _Alignas(64) uint16_t index[LOOKUP_TABLES][LOOKUP_ROWS];
     for (size_t k = 0; k < n_tables; k++) {
         const int64_t *axis = t->axes + t->starts[first + k];
         make_short_index(t->columns, &axis, t->axes + t->starts[first + k + 1], row, n, index[k]);
     }
-    for (size_t v = 0; v < job->n_vectors; v++) {
+    bool fetches = !job->first_table && row + 2 * n <= job->n_rows;
+    size_t share = fetches ? t->n_columns : 0, column = first * share / job->end_table;
+    size_t n_fetched = (first + n_tables) * share / job->end_table - column;
+    for (size_t v = 0; v < job->n_vectors; v++, n_fetched = 0) {
         const double *tables[LOOKUP_TABLES];
-        double *sums = job->sums + v * job->n_rows + row;
         for (size_t k = 0; k < n_tables; k++)
             tables[k] = job->values + v * job->cells + t->offsets[first + k];
-        if (n_tables == LOOKUP_TABLES) add_cells(tables, index, LOOKUP_TABLES, n, sums);
-        else if (n_tables == 3) add_cells(tables, index, 3, n, sums);
-        else if (n_tables == 2) add_cells(tables, index, 2, n, sums);
-        else add_cells(tables, index, 1, n, sums);
+        join_cells(tables, index, n_tables, n, multiply, t->columns + column, n_fetched, row + n,
+                   job->results + v * job->n_rows + row);
     }
 }
 
-static void add_long_table(const hd_tables *t, size_t table, const hd_lookup *job, size_t row,
-                           size_t n) {
+INLINE void join_long_table(const hd_tables *t, size_t table, bool multiply, const hd_lookup *job,
+                            size_t row, size_t n) {
     _Alignas(64) uint16_t short_index[LOOKUP_ROWS];
     _Alignas(64) uint64_t index[LOOKUP_ROWS];
     locate_in_table(t, table, row, n, short_index, index);
     for (size_t v = 0; v < job->n_vectors; v++) {
         const double *values = job->values + v * job->cells + t->offsets[table];
-        double *sums = job->sums + v * job->n_rows + row;
-        for (size_t i = 0; i < n; i++) sums[i] += values[index[i]];
+        double *results = job->results + v * job->n_rows + row;
+        for (size_t i = 0; i < n; i++) results[i] = join(results[i], values[index[i]], multiply);
     }
 }
 
-static hd_status sum_cells(const hd_tables *t, size_t n_tables, const hd_lookup *job,
-                           size_t first_row, size_t end_row) {
-    size_t n_short = 0;
-    while (n_short < n_tables && t->offsets[n_short + 1] - t->offsets[n_short] <= SHORT_INDEX_CELLS)
-        n_short++;
+INLINE void join_tables(const hd_tables *t, bool multiply, const hd_lookup *job, size_t row,
+                        size_t n) {
+    for (size_t v = 0; v < job->n_vectors; v++)
+        for (size_t i = 0; i < n; i++) job->results[v * job->n_rows + row + i] = multiply;
+    size_t table = job->first_table, end = table;
+    while (end < job->end_table && cells_of(t, end) <= SHORT_INDEX_CELLS) end++;
+    for (; table + LOOKUP_TABLES <= end; table += LOOKUP_TABLES)
+        join_short_tables(t, table, LOOKUP_TABLES, multiply, job, row, n);
+    if (table + 2 <= end) join_short_tables(t, table, 2, multiply, job, row, n), table += 2;
+    if (table < end) join_short_tables(t, table++, 1, multiply, job, row, n);
+    for (; table < job->end_table; table++) join_long_table(t, table, multiply, job, row, n);
+}
+
+static hd_status look_up(const hd_tables *t, const hd_lookup *job, size_t first_row,
+                         size_t end_row) {
     for (size_t row = first_row; row < end_row; row += LOOKUP_ROWS) {
         size_t n = smaller(LOOKUP_ROWS, end_row - row);
-        for (size_t c = 0; c < t->n_columns; c++)
+        for (size_t c = 0; !job->first_table && c < t->n_columns; c++)
             if (!codes_are_states(t->columns[c], row, n)) return HD_BAD_CODE;
-        for (size_t v = 0; v < job->n_vectors; v++)
-            memset(job->sums + v * job->n_rows + row, 0, n * sizeof *job->sums);
-        for (size_t table = 0; table < n_short; table += LOOKUP_TABLES)
-            add_short_tables(t, table, smaller(LOOKUP_TABLES, n_short - table), job, row, n);
-        for (size_t table = n_short; table < n_tables; table++)
-            add_long_table(t, table, job, row, n);
+        if (job->multiply) join_tables(t, true, job, row, n);
+        else join_tables(t, false, job, row, n);
     }
     return HD_OK;
 }

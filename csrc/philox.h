@@ -38,8 +38,7 @@ INLINE void seek(random_stream *stream, uint64_t draw, uint64_t cells, uint64_t 
 }
 
 /* Each word lives in the low half of a lane. The high halves are junk that never moves down. */
-INLINE random_bits philox(const random_stream *stream, u64v offset, u64v purpose) {
-    u64v x0 = stream->position_low + offset, x1 = stream->position_high + (x0 >> 32);
+INLINE random_bits philox_rounds(const random_stream *stream, u64v x0, u64v x1, u64v purpose) {
     u64v x2 = high_halves(x1), x3 = purpose;
     random_bits bits;
     UNROLL for (size_t round = 0; round < PHILOX_ROUNDS; round++) {
@@ -53,8 +52,25 @@ INLINE random_bits philox(const random_stream *stream, u64v offset, u64v purpose
     return bits;
 }
 
+INLINE random_bits philox(const random_stream *stream, u64v offset, u64v purpose) {
+    u64v low = stream->position_low + offset;
+    return philox_rounds(stream, low, stream->position_high + (low >> 32), purpose);
+}
+
 /* Room for the words of one block, and for rounding both its ends. */
 #define WORDS_ROOM (BLOCK_CELLS + 16 + 2 * STRIDE)
+
+/* Unless the position `carries` past 32 bits, half of the first two rounds leaves the loop. */
+INLINE void fill_sixteens(const random_stream *stream, uint64_t purpose, uint64_t skipped, size_t n,
+                          bool carries, uint64_t *restrict room) {
+    FOR_VECTORS(i, (skipped + n + 15) / 16 * 8) {
+        size_t place = i / 8 * 16 + i % 8;
+        u64v low = stream->position_low - skipped + place + lane_numbers();
+        u64v high = stream->position_high + (carries ? low >> 32 : splat_bits(0));
+        random_bits bits = philox_rounds(stream, low, high, splat_bits(purpose));
+        store_bits(room + place, bits.first), store_bits(room + place + 8, bits.second);
+    }
+}
 
 /* One 64-bit word for each of n positions from the current one, somewhere in `room`. Positions
    go in sixteens: the counters of the first eight give their second words to the last eight. */
@@ -70,11 +86,8 @@ APART const uint64_t *random_words(const random_stream *restrict stream, uint64_
         return room;
     }
     uint64_t skipped = stream->position_low % 16;
-    FOR_VECTORS(i, (skipped + n + 15) / 16 * 8) {
-        size_t place = i / 8 * 16 + i % 8;
-        random_bits bits = philox(stream, place - skipped + lane_numbers(), splat_bits(purpose));
-        store_bits(room + place, bits.first), store_bits(room + place + 8, bits.second);
-    }
+    if (stream->position_low < UINT32_MAX - WORDS_ROOM) fill_sixteens(stream, purpose, skipped, n, false, room);
+    else fill_sixteens(stream, purpose, skipped, n, true, room);
     return room + skipped;
 }
 

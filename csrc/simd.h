@@ -289,17 +289,19 @@ INLINE uint64_t equal_bits(const uint8_t *bytes, uint8_t value) {
     return bits;
 }
 
-INLINE u8v larger_bytes(u8v a, u8v b) {
 #if AVX512
-    return (u8v)_mm512_max_epu8((__m512i)a, (__m512i)b);
+INLINE u8v smaller_bytes(u8v a, u8v b) { return (u8v)_mm512_min_epu8((__m512i)a, (__m512i)b); }
+INLINE u8v larger_bytes(u8v a, u8v b) { return (u8v)_mm512_max_epu8((__m512i)a, (__m512i)b); }
 #elif AVX2
-    return (u8v)_mm256_max_epu8((__m256i)a, (__m256i)b);
+INLINE u8v smaller_bytes(u8v a, u8v b) { return (u8v)_mm256_min_epu8((__m256i)a, (__m256i)b); }
+INLINE u8v larger_bytes(u8v a, u8v b) { return (u8v)_mm256_max_epu8((__m256i)a, (__m256i)b); }
 #elif NEON
-    return vmaxq_u8(a, b);
+INLINE u8v smaller_bytes(u8v a, u8v b) { return vminq_u8(a, b); }
+INLINE u8v larger_bytes(u8v a, u8v b) { return vmaxq_u8(a, b); }
 #else
-    return (u8v)_mm_max_epu8((__m128i)a, (__m128i)b);
+INLINE u8v smaller_bytes(u8v a, u8v b) { return (u8v)_mm_min_epu8((__m128i)a, (__m128i)b); }
+INLINE u8v larger_bytes(u8v a, u8v b) { return (u8v)_mm_max_epu8((__m128i)a, (__m128i)b); }
 #endif
-}
 
 /* Step j of eight in turn, from bits of 0, after which bit j says whether that step's v had the
    value. An average shifts the earlier bits down and the new one in. */

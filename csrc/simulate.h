@@ -12,11 +12,15 @@
 #define MOST_STRIPS 8
 #define STRIP_OPERATIONS (VECTOR_BYTES == 64 ? 64 : 40)
 
+typedef uint16_t top_bits __attribute__((may_alias)); /* A quarter of a random word. */
+
 typedef struct {
-    const uint64_t *bounds; /* For each cell, the uniform from which later states begin. */
+    const double *values;
+    uint64_t *bounds;       /* For each cell, the uniform from which later states begin. */
     const uint16_t *guide;  /* 2^guide_bits entries for each row, or else the strips. */
     size_t width, rows, strips;
     int guide_bits;
+    bool on_demand; /* The table has more rows than are simulated, and `bounds` holds just one. */
 } chooser;
 
 /* Each cell is rounded by itself, and the largest takes what is left, so a 0 stays 0. */
@@ -82,7 +86,7 @@ INLINE size_t search(row_address *at, const uint64_t *bounds, size_t width, uint
 }
 
 /* Searches for the states that are UNDECIDED. They are listed first, so that searches overlap. */
-INLINE void settle_states(const chooser *c, const uint16_t *index, const uint16_t *tops, size_t n,
+INLINE void settle_states(const chooser *c, const uint16_t *index, const top_bits *tops, size_t n,
                           row_address *at, uint16_t *states) {
     uint16_t open_rows[SIMULATED_ROWS];
     size_t n_open = 0;
@@ -99,7 +103,7 @@ INLINE void settle_states(const chooser *c, const uint16_t *index, const uint16_
 }
 
 INLINE void follow_guide(const chooser *c, const uint16_t *restrict index,
-                         const uint16_t *restrict tops, size_t n, uint16_t *restrict states) {
+                         const top_bits *restrict tops, size_t n, uint16_t *restrict states) {
     _Alignas(64) uint16_t entry[SIMULATED_ROWS];
     uint16_t scale = (uint16_t)(1 << c->guide_bits);
     for (size_t i = 0; i < n; i++)
@@ -113,7 +117,7 @@ INLINE void follow_guide(const chooser *c, const uint16_t *restrict index,
 
 /* Says whether any state is UNDECIDED. Reads and writes whole vectors. */
 INLINE bool compare_strips(const chooser *c, size_t strips, const uint16_t *restrict index,
-                           const uint16_t *restrict tops, size_t n, uint16_t *restrict states) {
+                           const top_bits *restrict tops, size_t n, uint16_t *restrict states) {
     u16v any_tie = {0};
     const uint16_t *end = c->guide + 8 * strips * (c->width - 1);
     for (size_t i = 0; i < n; i += VECTOR_BYTES / 2) {
@@ -139,14 +143,17 @@ INLINE bool compare_strips(const chooser *c, size_t strips, const uint16_t *rest
 static void choose_states(const hd_tables *t, size_t table, const chooser *c, row_address *at,
                           size_t row, size_t n) {
     _Alignas(64) uint64_t room[WORDS_ROOM], long_index[SIMULATED_ROWS];
-    _Alignas(64) uint16_t index[SIMULATED_ROWS], tops[SIMULATED_ROWS], states[SIMULATED_ROWS + 32];
+    _Alignas(64) uint16_t index[SIMULATED_ROWS], states[SIMULATED_ROWS + 32];
     const int64_t *axis = t->axes + t->starts[table], *own = t->axes + t->starts[table + 1] - 1;
+    hd_column column = t->columns[*own];
+    uint8_t *restrict codes = (uint8_t *)(uintptr_t)column.codes + row * column.bytes;
+    for (size_t i = 0; i < n * column.bytes; i += 64) __builtin_prefetch(codes + i, 1);
     at->variable = (uint64_t)*own;
     seek(&at->stream, at->network, ROWS_OF_A_NETWORK, at->first_row / 4);
     size_t skipped = at->first_row % 4;
     const uint64_t *words =
         random_words(&at->stream, FOR_ROWS(at->variable, ROW_TOP), (skipped + n + 3) / 4, room);
-    memcpy(tops, (const char *)words + 2 * skipped, 2 * n);
+    const top_bits *tops = (const top_bits *)words + skipped;
     if (c->strips || c->guide_bits) {
         bool open = true;
         make_short_index(t->columns, &axis, own, row, n, index);
@@ -158,12 +165,12 @@ static void choose_states(const hd_tables *t, size_t table, const chooser *c, ro
         if (open) settle_states(c, index, tops, n, at, states);
     } else {
         make_long_index(t->columns, axis, own, row, n, index, long_index);
-        for (size_t i = 0; i < n; i++)
-            states[i] =
-                (uint16_t)search(at, c->bounds + long_index[i] * c->width, c->width, tops[i], i);
+        for (size_t i = 0; i < n; i++) {
+            size_t first = long_index[i] * c->width;
+            if (c->on_demand) set_bounds(c->values + first, c->width, c->bounds), first = 0;
+            states[i] = (uint16_t)search(at, c->bounds + first, c->width, tops[i], i);
+        }
     }
-    hd_column column = t->columns[*own];
-    uint8_t *restrict codes = (uint8_t *)(uintptr_t)column.codes + row * column.bytes;
     if (column.bytes == 2) memcpy(codes, states, 2 * n);
     else
         for (size_t i = 0; i < n; i++) codes[i] = (uint8_t)states[i];
@@ -173,34 +180,40 @@ INLINE size_t guide_entries(const chooser *c) {
     return c->guide_bits ? c->rows << c->guide_bits : 8 * c->strips * (c->width - 1);
 }
 
+INLINE size_t bounded_cells(const chooser *c) { return (c->on_demand ? 1 : c->rows) * c->width; }
+
 static void prepare_choosers(const hd_tables *t, const double *values, chooser *choosers,
                              uint64_t *bounds, uint16_t *guides) {
-    for (chooser *c = choosers; c < choosers + t->n_columns; c++) {
-        c->bounds = bounds, c->guide = guides;
-        for (size_t row = 0; row < c->rows; row++, values += c->width, bounds += c->width) {
-            set_bounds(values, c->width, bounds);
+    for (size_t table = 0; table < t->n_columns; table++) {
+        chooser *c = &choosers[table];
+        c->values = values + t->offsets[table], c->bounds = bounds, c->guide = guides;
+        for (size_t row = 0; !c->on_demand && row < c->rows; row++) {
+            uint64_t *own = bounds + row * c->width;
+            set_bounds(c->values + row * c->width, c->width, own);
             if (c->guide_bits)
-                set_guide(bounds, c->width, c->guide_bits, guides + (row << c->guide_bits));
+                set_guide(own, c->width, c->guide_bits, guides + (row << c->guide_bits));
             for (size_t j = 0; c->strips && j + 1 < c->width; j++)
-                guides[8 * c->strips * j + row] = (uint16_t)smaller(bounds[j] >> REST_BITS, 0xffff);
+                guides[8 * c->strips * j + row] = (uint16_t)smaller(own[j] >> REST_BITS, 0xffff);
         }
-        guides += guide_entries(c);
+        bounds += bounded_cells(c), guides += guide_entries(c);
     }
 }
 
 static hd_status simulate(const hd_model *model, const hd_row_job *job) {
     const hd_tables *t = &model->tables;
     size_t n_tables = t->n_columns, cells = (size_t)t->offsets[n_tables], entries = 1;
+    size_t n_simulated = job->end_row - job->first_row, n_bounds = 1;
     chooser *choosers = malloc(n_tables * sizeof *choosers);
     for (size_t i = 0; choosers && i < n_tables; i++) {
         chooser *c = &choosers[i];
         c->width = t->columns[t->axes[t->starts[i + 1] - 1]].states;
-        c->rows = (size_t)(t->offsets[i + 1] - t->offsets[i]) / c->width;
-        c->strips = strips_for(c->rows, c->width);
-        c->guide_bits = c->strips ? 0 : guide_bits(c->rows, c->width, job->end_row - job->first_row);
-        entries += guide_entries(c);
+        c->rows = cells_of(t, i) / c->width;
+        c->on_demand = c->rows > n_simulated;
+        c->strips = c->on_demand ? 0 : strips_for(c->rows, c->width);
+        c->guide_bits = c->strips ? 0 : guide_bits(c->rows, c->width, n_simulated);
+        entries += guide_entries(c), n_bounds += bounded_cells(c);
     }
-    uint64_t *bounds = malloc(cells * sizeof *bounds);
+    uint64_t *bounds = malloc(n_bounds * sizeof *bounds);
     uint16_t *guides = malloc(entries * sizeof *guides);
     bool ready = choosers && bounds && guides;
     row_address at;

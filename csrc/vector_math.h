@@ -23,23 +23,33 @@ INLINE f64v align_exponent(f64v p, f64v *q) {
 /* (2 atanh s - 2s) / s^3, for |s| <= 0.201. */
 INLINE f64v atanh_tail(f64v s_squared) { return POLYNOMIAL(s_squared, ATANH_TAIL); }
 
-/* k log 2 + 2 atanh s */
-INLINE f64v log_from_parts(f64v k, f64v s) {
-    f64v s_squared = s * s;
-    return mul_add(k, splat(LN2), s * mul_add(s_squared, atanh_tail(s_squared), splat(2)));
+/* A logarithm as k log 2 + 2 atanh s. */
+typedef struct {
+    f64v k, s;
+} log_parts;
+
+INLINE f64v log_from_parts(log_parts x) {
+    f64v s_squared = x.s * x.s;
+    return mul_add(x.k, splat(LN2), x.s * mul_add(s_squared, atanh_tail(s_squared), splat(2)));
+}
+
+INLINE log_parts parts_of_ratio(f64v p, f64v q, f64v difference) {
+    f64v k = align_exponent(p, &q);
+    return (log_parts){k, choose(differs(k, splat(0)), p - q, difference) / (p + q)};
+}
+
+INLINE log_parts parts_of(f64v x) {
+    f64v power = splat(1), k = align_exponent(x, &power);
+    return (log_parts){k, (x - power) / (x + power)};
 }
 
 /* log(p / q) within 4 ulp, for normal p and q below 2^1022. One division, and the ratio may be
    out of range. A `difference` p - q known better than p and q are makes this log1p. */
 INLINE f64v log_ratio(f64v p, f64v q, f64v difference) {
-    f64v k = align_exponent(p, &q);
-    return log_from_parts(k, choose(differs(k, splat(0)), p - q, difference) / (p + q));
+    return log_from_parts(parts_of_ratio(p, q, difference));
 }
 
-INLINE f64v logarithm(f64v x) {
-    f64v power = splat(1), k = align_exponent(x, &power);
-    return log_from_parts(k, (x - power) / (x + power));
-}
+INLINE f64v logarithm(f64v x) { return log_from_parts(parts_of(x)); }
 
 /* Keeps exp clear of the denormals, which are slow and short of digits. */
 #define HEADROOM 0x1p256

@@ -1,6 +1,6 @@
 cimport cython
 
-from hdfast._native.kernels cimport hd_tables
+from hdfast._native.kernels cimport hd_lookup, hd_tables
 
 
 @cython.final
@@ -12,4 +12,4 @@ cdef class Counter:
     cdef count_in_parts(self, counts, weights, n_tables, wanted_tasks, workers)
     cdef add(self, counts, weights, rows, tables)
     cdef locate_rows(self, size_t table, rows, cells)
-    cdef sum_range(self, size_t n_tables, values, sums, task)
+    cdef look_up_part(self, hd_lookup job, task)

@@ -9,6 +9,7 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t, uint64_t
 
 from hdfast._native.kernels cimport (
+    HD_OK,
     active,
     check,
     check_workers,
@@ -112,32 +113,39 @@ cdef class Counter:
             status = active().locate(&self.tables, table, first, end, target)
         check(status)
 
-    def sum_cells(self, Py_ssize_t n_tables, values, workers):
-        """For each flat vector in `values`, each row's sum over the first `n_tables` tables."""
-        if not 0 <= n_tables <= self.n_tables or values.shape[1] < self.tables.offsets[n_tables]:
-            raise IndexError(n_tables)
-        sums = np.empty((len(values), self.rows))
-        if sums.size * n_tables < TASK_WORK // 4:
-            check_workers(workers)
-            self.sum_range(n_tables, values, sums, (0, len(values), 0, self.rows))
-            return sums
-        lookups = max(TASK_WORK // 4 // (n_tables + 1), 1)
-        task_rows = max(min(lookups, self.rows), 1)
-        tasks = [
-            vectors + rows
-            for vectors in split(len(values), max(min(lookups // task_rows, CACHED_VECTORS), 1))
-            for rows in split(self.rows, task_rows)
-        ]
-        run_tasks(lambda task: self.sum_range(n_tables, values, sums, task), tasks, workers)
-        return sums
-
-    cdef sum_range(self, size_t n_tables, values, sums, task):
-        cdef size_t vector = task[0], end_vector = task[1], first = task[2], end = task[3]
+    def look_up(self, values, tables, bint multiply, workers):
+        """For each flat vector in `values`, each row's sum or product over a range of tables."""
         cdef hd_lookup job
-        job.n_vectors, job.cells, job.n_rows = end_vector - vector, values.shape[1], self.rows
-        job.values = <double *> data_of(values, cnp.NPY_DOUBLE, 0) + vector * job.cells
-        job.sums = <double *> data_of(sums, cnp.NPY_DOUBLE, 0) + vector * job.n_rows
-        cdef hd_status status
+        job.first_table, job.end_table = tables
+        if not job.first_table <= job.end_table <= <size_t> self.n_tables:
+            raise IndexError(tables)
+        job.cells, job.n_rows, job.multiply = values.shape[1], self.rows, multiply
+        n_vectors, n_tables = len(values), job.end_table - job.first_table
+        if job.cells < <size_t> self.tables.offsets[job.end_table]:
+            raise IndexError(tables)
+        results = np.empty((n_vectors, self.rows))
+        job.values = <double *> data_of(values, cnp.NPY_DOUBLE, 0)
+        job.results = <double *> data_of(results, cnp.NPY_DOUBLE, 0)
+        lookups = max(TASK_WORK // 4 // (n_tables + 1), 1)
+        if results.size <= lookups:
+            check_workers(workers)
+            self.look_up_part(job, (0, n_vectors, 0, self.rows))
+            return results
+        task_rows = max(min((lookups + 2047) // 2048 * 2048, self.rows), 1)
+        parts = split(n_vectors, max(lookups // task_rows, 1))
+        tasks = [vectors + rows for vectors in parts for rows in split(self.rows, task_rows)]
+        run_tasks(lambda task: self.look_up_part(job, task), tasks, workers)
+        return results
+
+    cdef look_up_part(self, hd_lookup job, task):
+        cdef size_t vector = task[0], end_vector = task[1], first = task[2], end = task[3]
+        cdef hd_lookup part = job
+        cdef hd_status status = HD_OK
         with nogil:
-            status = active().sum_cells(&self.tables, n_tables, &job, first, end)
+            while vector < end_vector and status == HD_OK:
+                part.n_vectors = min(end_vector - vector, <size_t> CACHED_VECTORS)
+                part.values = job.values + vector * job.cells
+                part.results = job.results + vector * job.n_rows
+                status = active().look_up(&self.tables, &part, first, end)
+                vector += part.n_vectors
         check(status)

@@ -39,8 +39,9 @@ cdef extern from "interface.h" nogil:
 
     ctypedef struct hd_lookup:
         const double *values
-        size_t n_vectors, cells, n_rows
-        double *sums
+        size_t n_vectors, cells, n_rows, first_table, end_table
+        flag multiply
+        double *results
 
     ctypedef struct hd_density:
         const double *alpha
@@ -104,7 +105,7 @@ cdef extern from "interface.h" nogil:
             const hd_tables *, size_t, size_t, const double *, size_t, size_t, double *
         ) nogil
         hd_status locate(const hd_tables *, size_t, size_t, size_t, uint64_t *) nogil
-        hd_status sum_cells(const hd_tables *, size_t, const hd_lookup *, size_t, size_t) nogil
+        hd_status look_up(const hd_tables *, const hd_lookup *, size_t, size_t) nogil
         void stirling_rests(const double *, const double *, size_t, double *, double *) nogil
         void log_density_terms(
             const hd_density *, const double *, size_t, bint, double *, double *

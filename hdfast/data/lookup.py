@@ -10,6 +10,7 @@ from hdfast._native.arrays import AnyArray, Floats, Integers
 from hdfast._native.counting import Counter
 from hdfast._native.log_gamma import logarithms
 from hdfast._native.programs import LEAST_EXACT
+from hdfast._native.threads import split
 from hdfast.data.counts import explaining_bad_codes
 from hdfast.data.layout import Layout, along
 from hdfast.graphs.names import Variable, Variables
@@ -18,8 +19,8 @@ from hdfast.graphs.names import Variable, Variables
 MERGED_CELLS = 1 << 11
 TRIED_GROUPS = 4
 MERGED_FROM_ROWS = 32 * MERGED_CELLS
-# Finding the rows' cells in one table costs about as much as this many logs.
-FEW_FROM_VALUES = 1_000
+# The product of this many probabilities rarely underflows.
+MULTIPLIED_TABLES = 40
 
 
 def sums_by_row(
@@ -34,7 +35,7 @@ def sums_by_row(
             layout, values, n_tables = merging.layout, merging.layout.flatten(tables), len(tables)
     with explaining_bad_codes(layout.states, codes):
         counter = Counter(codes, layout.states.cards, *layout.counting_plan)
-        return counter.sum_cells(n_tables, np.ascontiguousarray(values), workers)
+        return counter.look_up(np.ascontiguousarray(values), (0, n_tables), False, workers)
 
 
 def cells_by_row(layout: Layout, codes: list[AnyArray], n_tables: int) -> Integers:
@@ -45,16 +46,25 @@ def cells_by_row(layout: Layout, codes: list[AnyArray], n_tables: int) -> Intege
     return np.array(cells, np.int64).reshape(n_tables, len(codes[0]))
 
 
-def few_log_products(layout: Layout, values: Floats, codes: list[AnyArray]) -> Floats | None:
-    """As `sums_by_row` on the logs of `values`, taking only the logs that the rows need.
+def log_products(
+    layout: Layout, values: Floats, codes: list[AnyArray], workers: int | None
+) -> Floats | None:
+    """As `sums_by_row` on the logs of `values`, but taking the logs of the rows' products.
 
-    None if that is no quicker, or if one of those values may have underflowed.
+    None if that is no quicker, or if a product may have underflowed.
     """
-    n_tables, rows = len(layout.tables), len(codes[0])
-    if not 0 < 4 * rows * n_tables < layout.cells or values.size < FEW_FROM_VALUES * n_tables:
+    groups = split(len(layout.tables), MULTIPLIED_TABLES)
+    if len(codes[0]) * len(groups) > layout.cells:
         return None
-    logs, least = logarithms(values.take(cells_by_row(layout, codes, n_tables).T, 1))
-    return logs.sum(2) if least >= LEAST_EXACT else None
+    values, total = np.ascontiguousarray(values), None
+    with explaining_bad_codes(layout.states, codes):
+        counter = Counter(codes, layout.states.cards, *layout.counting_plan)
+        for group in groups:
+            logs, least = logarithms(counter.look_up(values, group, True, workers))
+            if least < LEAST_EXACT:
+                return None
+            total = logs if total is None else total + logs
+    return total
 
 
 def sum_of_tables(layout: Layout, values: Floats, axes: Variables, indices: list[int]) -> Floats:

@@ -28,8 +28,7 @@ class SparseTable(NamedTuple):
             keys = np.sort(keys)
             starts = run_starts(keys)
             return cls(keys[starts], np.diff(starts, append=len(keys)).astype(np.float64))
-        order = np.argsort(keys, kind="stable")
-        keys = keys[order]
+        keys, order = _sorted_with_order(keys)
         starts = run_starts(keys)
         return cls(keys[starts], np.add.reduceat(weights[order], starts))
 
@@ -56,6 +55,17 @@ class SparseTable(NamedTuple):
             codes = self.keys // math.prod(shape[axis + 1 :]) % shape[axis]
             keys = keys * shape[axis] + codes.astype(kind)
         return self.from_rows(keys, self.values)
+
+
+def _sorted_with_order(keys: AnyArray) -> tuple[AnyArray, AnyArray]:
+    """Stably. NumPy vectorises a plain sort, so each key carries its place where there is room."""
+    bits = len(keys).bit_length()
+    if keys.dtype == object or int(keys.max(initial=0)).bit_length() + bits > 63:
+        order = np.argsort(keys, kind="stable")
+        return keys[order], order
+    packed = keys << bits | np.arange(len(keys))
+    packed.sort()
+    return packed >> bits, packed & ((1 << bits) - 1)
 
 
 def run_starts(ordered: AnyArray) -> AnyArray:

@@ -15,7 +15,7 @@ from hdfast._native.progress import Progress
 from hdfast._native.threads import split
 from hdfast.data.layout import Layout
 from hdfast.data.limits import fits, too_large
-from hdfast.data.lookup import few_log_products, sums_by_row
+from hdfast.data.lookup import log_products, sums_by_row
 from hdfast.graphs.comparison import require_no_new_independence
 from hdfast.graphs.dag import Dag
 from hdfast.graphs.names import Variable
@@ -195,8 +195,8 @@ class Batch:
 
         if self._log:
             return sums_of(values)
-        if (few := few_log_products(layout, values, codes)) is not None:
-            return few
+        if (sums := log_products(layout, values, codes, workers)) is not None:
+            return sums
         logs, least = logarithms(values)
         if self._origin is None or least >= LEAST_EXACT:
             return sums_of(logs)
