@@ -14,44 +14,41 @@ from hdfast.data.states import MOST_STATES, Labels
 from hdfast.graphs.names import Variable
 
 TEXT_TYPES = pa.string(), pa.large_string(), pa.string_view()
+TEXT_TYPE_IDS = frozenset(kind.id for kind in TEXT_TYPES)
+INTEGER_TYPE_IDS = frozenset(pa.from_numpy_dtype(np.dtype(code)).id for code in "bhiqBHIQ")
 
 
 def plain_integers(array: Any) -> AnyArray | None:
     """The array's own buffer, if it holds integers and no nulls."""
-    if pa.types.is_integer(array.type) and not array.null_count:
+    if array.type.id in INTEGER_TYPE_IDS and not array.null_count:
         return np.asarray(_whole(array).to_numpy())
     return None
 
 
 def from_arrow(name: Variable, array: Any, declared: bool) -> RawColumn:
     """`declared` says whether a dictionary lists the column's states, or only helps to store it."""
-    if not isinstance(array.type, pa.DictionaryType) and array.type in TEXT_TYPES:
-        raw = from_texts(
-            name, array.cast(pa.large_string()) if array.type == TEXT_TYPES[2] else array
-        )
+    kind = array.type
+    if type(kind) is pa.DictionaryType:
+        array = _whole(array) if getattr(array, "num_chunks", 1) == 1 else _unified(array)
+        if declared or len(array.dictionary) <= MOST_STATES:
+            return _from_dictionary(name, array, declared, False)
+        array = array.dictionary_decode()
+    elif kind in TEXT_TYPES:
+        raw = from_texts(name, array.cast(pa.large_string()) if kind == TEXT_TYPES[2] else array)
         raw.labels = tuple(map(bytes.decode, raw.labels))
         return raw
-    encoded_here = not isinstance(array.type, pa.DictionaryType)
-    if encoded_here:
-        array = _whole(_encoded(name, array))
-    else:
-        array = _whole(array) if getattr(array, "num_chunks", 1) == 1 else _unified(array)
-    if len(array.dictionary) > MOST_STATES and not (declared or encoded_here):
-        array, encoded_here = array.dictionary_decode().dictionary_encode(), True
-    if len(array.dictionary) > MOST_STATES:
-        raise too_many_states(name, len(array.dictionary))
-    indices = array.indices
+    return _from_dictionary(name, _whole(_encoded(name, array)), False, True)
+
+
+def _from_dictionary(name: Variable, array: Any, declared: bool, all_used: bool) -> RawColumn:
+    dictionary, indices = array.dictionary, array.indices
+    if len(dictionary) > MOST_STATES:
+        raise too_many_states(name, len(dictionary))
     if indices.null_count:
         indices = indices.cast(pa.int32()).fill_null(-1)
-    found = array.dictionary.to_pylist()
-    labels = tuple(found if set(map(type, found)) == {str} else map(as_label, found))
-    return from_indices(
-        name,
-        indices.to_numpy(),
-        labels,
-        declared=declared and not encoded_here,
-        all_used=encoded_here,
-    )
+    found = dictionary.to_pylist()
+    labels = tuple(found if dictionary.type.id in TEXT_TYPE_IDS else map(as_label, found))
+    return from_indices(name, indices.to_numpy(), labels, declared, all_used)
 
 
 def from_texts(name: Variable, array: Any) -> RawColumn:

@@ -1,8 +1,8 @@
 """Counting data that comes a batch at a time."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from os import PathLike
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from hdfast.data.states import States, as_states
 from hdfast.graphs.names import Variable
 
 PLAIN_TABLES = frozenset([Dataset, Observations, dict, np.ndarray])
+Result = TypeVar("Result")
 
 
 class Tally:
@@ -25,15 +26,15 @@ class Tally:
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
-        self._parts: list[Counts] = []
+        self.parts: list[Counts] = []
 
     def add(self, counts: Counts) -> None:
-        while self._parts and self._parts[-1].stored_cells <= 2 * counts.stored_cells:
-            counts = self._parts.pop() + counts
-        self._parts.append(counts)
+        while self.parts and self.parts[-1]._stored_cells <= 2 * counts._stored_cells:
+            counts = self.parts.pop() + counts
+        self.parts.append(counts)
 
     def total(self) -> Counts:
-        return sum(reversed(self._parts[:-1]), self._parts[-1])
+        return sum(reversed(self.parts[:-1]), self.parts[-1])
 
 
 def count_batches(
@@ -44,16 +45,15 @@ def count_batches(
     whole_rows: Tally | None = None,
 ) -> Counts:
     """Of a table or `Counts`, or of an iterable of them. `whole_rows` gets the counts too."""
-
-    if type(data) in PLAIN_TABLES and whole_rows is None:
+    if whole_rows is None and (type(data) in PLAIN_TABLES or _is_frame(data)):
         return count(layout, observations_for(data, layout.states, workers), n_dense, workers)
 
     def counted(batch: Any) -> tuple[Counts, int]:
         if isinstance(batch, Counts):
-            batch.require_layout(layout)
+            batch._require_layout(layout)
             if whole_rows is not None:
                 raise ValueError("multinomial=True needs the rows, not their counts in each table")
-            return batch if n_dense is None else Counts(layout, batch.prefix(n_dense), ()), 0
+            return batch if n_dense is None else Counts(layout, batch._prefix(n_dense), ()), 0
         rows = observations_for(batch, layout.states, workers)
         if whole_rows is not None:
             whole_rows.add(count(whole_rows.layout, rows, None, workers))
@@ -67,35 +67,38 @@ def count_batches(
         if whole_rows is not None:
             whole_rows.add(of_rows[0])
         whole_rows = None
-    batches = batches_of(data, layout.states, workers)
-    if batches is None:
+    if (batches := batches_of(data, layout.states, workers)) is None:
         return counted(data)[0]
-    tally, done = Tally(layout), 0
-    tally.add(counted(_no_rows(layout.states))[0])
-    with Progress(None, "rows") as progress:
-        for batch in batches:
-            try:
-                counts, rows = counted(batch)
-            except RowError as error:
-                raise error.moved(done) from None
-            tally.add(counts)
-            progress.reach(done := done + rows)
-    return tally.total()
+    tally = Tally(layout)
+    for counts in _in_turn(counted, batches):
+        tally.add(counts)
+    return tally.total() if tally.parts else counted(_no_rows(layout.states))[0]
 
 
 def gathered(data: Any, states: States, workers: int | None) -> Observations:
     """The rows of a table, or of all the batches of an iterable, in new arrays."""
-    parts, done = [_no_rows(states)], 0
-    batches = batches_of(data, states, workers)
-    for batch in [data] if batches is None else batches:
-        try:
-            rows = observations_for(batch, states, workers)
-        except RowError as error:
-            raise error.moved(done) from None
+    if (batches := batches_of(data, states, workers)) is None:
+        return stacked([observations_for(data, states, workers)])
+
+    def copied(batch: Any) -> tuple[Observations, int]:
+        rows = observations_for(batch, states, workers)
         # A stream may fill the same memory again for its next batch.
-        parts.append(rows if batches is None or rows is batch else stacked([rows]))
-        done += len(rows.codes[0])
-    return stacked(parts)
+        return rows if rows is batch else stacked([rows]), len(rows.codes[0])
+
+    return stacked([_no_rows(states), *_in_turn(copied, batches)])
+
+
+def _in_turn(work: Callable[[Any], tuple[Result, int]], batches: Iterable[Any]) -> Iterator[Result]:
+    """`work` also says how many rows it saw, so that an error counts them from the first batch."""
+    done = 0
+    with Progress(None, "rows") as progress:
+        for batch in batches:
+            try:
+                result, rows = work(batch)
+            except RowError as error:
+                raise error.moved(done) from None
+            yield result
+            progress.reach(done := done + rows)
 
 
 def whole_table(data: Any, states: Mapping[Variable, Any] | None, workers: int | None) -> Dataset:
@@ -135,6 +138,10 @@ def batches_of(data: Any, states: States, workers: int | None) -> Iterable[Any] 
         return data  # type: ignore[no-any-return]
     is_one = hasattr(data, "__arrow_c_stream__") or library_of(data) or hasattr(data, "dtype")
     return None if is_one or isinstance(data, bytes) or not isinstance(data, Iterable) else data
+
+
+def _is_frame(value: Any) -> bool:
+    return library_of(value) in ("pandas", "polars", "pyarrow") and hasattr(type(value), "columns")
 
 
 def _is_table(value: Any) -> bool:

@@ -27,83 +27,83 @@ class Counts:
     `log_marginal_likelihood`.
     """
 
-    layout: Layout
-    dense: Floats  # The layout's first tables, end to end.
-    sparse: tuple[SparseTable, ...]  # The occupied cells of the rest.
+    _layout: Layout
+    _dense: Floats  # The layout's first tables, end to end.
+    _sparse: tuple[SparseTable, ...]  # The occupied cells of the rest.
 
     @property
     def total(self) -> float:
         """The number of observations."""
-        return float(self.margin(0, ()))
+        return float(self._margin(0, ()))
 
     @property
-    def stored_cells(self) -> int:
-        return len(self.dense) + sum(len(table.keys) for table in self.sparse)
+    def _stored_cells(self) -> int:
+        return len(self._dense) + sum(len(table.keys) for table in self._sparse)
 
     @property
-    def n_dense(self) -> int:
-        return len(self.layout.tables) - len(self.sparse)
+    def _n_dense(self) -> int:
+        return len(self._layout.tables) - len(self._sparse)
 
-    def prefix(self, n_tables: int) -> Floats:
+    def _prefix(self, n_tables: int) -> Floats:
         """The first tables, densely. Do not change the result."""
-        offsets = self.layout.offsets
-        if n_tables <= self.n_dense:
-            return self.dense[: offsets[n_tables]]
+        offsets = self._layout.offsets
+        if n_tables <= self._n_dense:
+            return self._dense[: offsets[n_tables]]
         values = np.zeros(offsets[n_tables])
-        values[: len(self.dense)] = self.dense
-        for index in range(self.n_dense, n_tables):
-            table = self.occupied(index)
+        values[: len(self._dense)] = self._dense
+        for index in range(self._n_dense, n_tables):
+            table = self._occupied(index)
             values[offsets[index] + table.keys] = table.values
         return values
 
-    def occupied(self, index: int) -> SparseTable:
-        if index >= self.n_dense:
-            return self.sparse[index - self.n_dense]
-        offsets = self.layout.offsets
-        return SparseTable.from_dense(self.dense[offsets[index] : offsets[index + 1]])
+    def _occupied(self, index: int) -> SparseTable:
+        if index >= self._n_dense:
+            return self._sparse[index - self._n_dense]
+        offsets = self._layout.offsets
+        return SparseTable.from_dense(self._dense[offsets[index] : offsets[index + 1]])
 
-    def require_layout(self, layout: Layout) -> None:
-        if layout is not self.layout and layout.identity != self.layout.identity:
+    def _require_layout(self, layout: Layout) -> None:
+        if layout is not self._layout and layout.identity != self._layout.identity:
             raise ValueError(
                 "these counts were made by a law with another graph, or with other states or "
                 "another order of them; count with the law that is to be updated"
             )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return rebuild, (Counts, self.layout, self.dense, self.sparse)
+        return rebuild, (Counts, self._layout, self._dense, self._sparse)
 
     def __radd__(self, zero: object) -> "Counts":
         return self if type(zero) is int and not zero else NotImplemented
 
     def __repr__(self) -> str:
-        return f"<Counts of {self.total:,.15g} observations of {listing(self.layout.states)}>"
+        return f"<Counts of {self.total:,.15g} observations of {listing(self._layout.states)}>"
 
     def __add__(self, other: "Counts") -> "Counts":
         if not isinstance(other, Counts):
             return NotImplemented
-        other.require_layout(self.layout)
-        n_dense = max(self.n_dense, other.n_dense)
-        rest = range(n_dense, len(self.layout.tables))
-        sparse = tuple(self.occupied(index).plus(other.occupied(index)) for index in rest)
-        return Counts(self.layout, self.prefix(n_dense) + other.prefix(n_dense), sparse)
+        other._require_layout(self._layout)
+        n_dense = max(self._n_dense, other._n_dense)
+        rest = range(n_dense, len(self._layout.tables))
+        sparse = tuple(self._occupied(index).plus(other._occupied(index)) for index in rest)
+        return Counts(self._layout, self._prefix(n_dense) + other._prefix(n_dense), sparse)
 
-    def margin(self, index: int, kept: Variables) -> Floats:
-        table = self.layout.tables[index]
-        if index < self.n_dense:
-            return margin(self.layout.view(self.dense, index), table.variables, kept)
-        shape = self.layout.states.shape(kept)
+    def _margin(self, index: int, kept: Variables) -> Floats:
+        table = self._layout.tables[index]
+        if index < self._n_dense:
+            return margin(self._layout.view(self._dense, index), table.variables, kept)
+        shape = self._layout.states.shape(kept)
         return self._occupied_margin(index, kept).dense(math.prod(shape)).reshape(shape)
 
     def _occupied_margin(self, index: int, kept: Variables) -> SparseTable:
-        table = self.layout.tables[index]
+        table = self._layout.tables[index]
         axes = [table.variables.index(variable) for variable in kept]
-        return self.occupied(index).margin(table.shape, axes)
+        return self._occupied(index).margin(table.shape, axes)
 
-    def margins(self, layout: Layout, sources: list[tuple[int, Variables]]) -> "Counts":
+    def _margins(self, layout: Layout, sources: list[tuple[int, Variables]]) -> "Counts":
         """In another layout. Each source is the arguments of `margin` for one of its tables."""
-        largest = self.layout.sizes[self.n_dense - 1] if self.n_dense else 0
-        n_dense = bisect_right(layout.sizes, largest) if self.sparse else len(sources)
-        dense = [np.zeros(0), *(self.margin(*source).ravel() for source in sources[:n_dense])]
+        largest = self._layout.sizes[self._n_dense - 1] if self._n_dense else 0
+        n_dense = bisect_right(layout.sizes, largest) if self._sparse else len(sources)
+        dense = [np.zeros(0), *(self._margin(*source).ravel() for source in sources[:n_dense])]
         sparse = tuple(self._occupied_margin(*source) for source in sources[n_dense:])
         return Counts(layout, np.concatenate(dense), sparse)
 

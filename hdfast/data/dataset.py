@@ -148,7 +148,7 @@ class Dataset(HoldsArrays):
         if not len(self):
             return np.zeros(layout.tables[0].shape)
         return layout.view(
-            count(layout, self._observations_for(layout.states), 1, workers).dense, 0
+            count(layout, self._observations_for(layout.states), 1, workers)._dense, 0
         )
 
     def _raw(self, variable: Variable) -> RawColumn:

@@ -16,6 +16,7 @@ from hdfast.graphs.names import Variable, Variables
 
 # Shorter columns are quicker to encode than to hand to Arrow or to another thread.
 LONG_COLUMN, THREADED_ROWS = 300, 20_000
+OWN_FORMS = frozenset([np.ndarray, list, ArrowColumn, RawColumn])
 
 
 @cache
@@ -28,13 +29,11 @@ def _arrow() -> Any:
 
 def _unwrap(name: Variable, column: Any) -> RawColumn | ArrowColumn | AnyArray | list[Any]:
     """A column in the cheapest form that keeps its meaning."""
-    if type(column) not in (np.ndarray, list, ArrowColumn, RawColumn):
+    if type(column) not in OWN_FORMS:
         column = _unwrap_foreign(name, column)
-    if (
-        type(column) is ArrowColumn
-        and (integers := _arrow().plain_integers(column.array)) is not None
-    ):
-        return integers  # type: ignore[no-any-return]
+    if type(column) is ArrowColumn:
+        integers = _arrow().plain_integers(column.array)
+        return column if integers is None else integers
     if not isinstance(column, np.ndarray):
         return column  # type: ignore[no-any-return]
     if column.ndim != 1:
@@ -95,8 +94,11 @@ def read_columns(source: Source, names: Variables, workers: int | None) -> list[
     def encode(i: int) -> None:
         columns[i] = _arrow().from_arrow(names[i], columns[i].array, columns[i].declared)
 
-    if arrows:
-        run_tasks(encode, arrows, workers if rows >= THREADED_ROWS else 1)
+    if rows >= THREADED_ROWS:
+        run_tasks(encode, arrows, workers)
+    else:
+        for i in arrows:
+            encode(i)
     if integers:
         raw = from_integers([names[i] for i in integers], [columns[i] for i in integers], workers)
         for i, column in zip(integers, raw, strict=True):

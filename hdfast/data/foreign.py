@@ -29,8 +29,9 @@ def is_series(value: Any) -> bool:
 
 def index_labels(index: Any) -> tuple[Any, ...]:
     """A pandas Index. Arrow lists its text several times faster than pandas does."""
-    if type(index.dtype).__name__ == "StringDtype" and index.dtype.storage == "pyarrow":
-        return tuple(index.array.__arrow_array__().to_pylist())
+    values = index.array if index.nlevels == 1 else None
+    if type(values).__name__ == "ArrowStringArray":
+        return tuple(values.__arrow_array__().to_pylist())  # type: ignore[union-attr]
     return tuple(index.tolist())
 
 

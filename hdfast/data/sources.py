@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import count
 from os import PathLike
 from typing import Any
 
@@ -33,14 +34,14 @@ class Source:
 
 
 def source_of(table: Any, matrix_names: Variables | None) -> Source:
-    return _matrix_source(table, matrix_names) if _is_matrix(table) else _named_source(table)
-
-
-def _is_matrix(table: Any) -> bool:
-    """Whether the table's columns have no names of their own."""
-    return isinstance(table, (list, tuple)) or (
-        isinstance(table, np.ndarray) and not table.dtype.names
-    )
+    """`matrix_names` are for a table whose columns have no names of their own."""
+    if isinstance(table, np.ndarray):
+        if table.dtype.names:
+            return Source(table.dtype.names, table.__getitem__)
+        return _matrix_source(table, matrix_names)
+    if isinstance(table, (list, tuple)):
+        return _matrix_source(table, matrix_names)
+    return _named_source(table)
 
 
 def _matrix_source(table: Any, names: Variables | None) -> Source:
@@ -67,25 +68,23 @@ def _matrix_source(table: Any, names: Variables | None) -> Source:
 
 
 def _named_source(table: Any) -> Source:
-    if type(table) is dict or isinstance(table, Mapping):
+    library = library_of(table)
+    if type(table) is dict or (not library and isinstance(table, Mapping)):
         if (first := next(filter(is_series, table.values()), None)) is None:
             return Source(tuple(table), table.__getitem__)
         index = first.index
         return Source(tuple(table), lambda v: aligned(table[v], index, f"column {v!r}"), index)
-    if isinstance(table, np.ndarray):
-        return Source(table.dtype.names or (), table.__getitem__)
-    library = library_of(table)
     if library == "pandas" and hasattr(table, "columns"):
         names = distinct(index_labels(table.columns), "the column names")
-        return Source(names, table.__getitem__, table.index)
+        return Source(names, _pandas_columns(table, names), table.index)
     if library == "polars" and hasattr(table, "get_column"):
         return Source(tuple(table.columns), table.get_column)
     if hasattr(table, "__arrow_c_stream__") and not hasattr(table, "dtype"):
-        import pyarrow
+        if library != "pyarrow" or not hasattr(table, "column"):
+            import pyarrow
 
-        table = table if isinstance(table, pyarrow.Table) else pyarrow.table(table)
-        names = distinct(table.column_names, "the column names")
-        return Source(names, lambda name: _arrow_column(table, name))
+            table = pyarrow.table(table)
+        return _arrow_source(table)
     if library == "dask":
         raise TypeError("only a conjugate law counts data in Dask; for this, compute() it first")
     hint = "; to load a file use hdfast.read" if isinstance(table, str | PathLike) else ""
@@ -96,9 +95,10 @@ def _named_source(table: Any) -> Source:
 
 
 @dataclass(slots=True)
-class ArrowColumn:
+class FrameColumn:
+    """Its integers are labels, where those of a bare array may be codes."""
+
     array: Any
-    declared: bool
 
     def __len__(self) -> int:
         return len(self.array)
@@ -107,9 +107,33 @@ class ArrowColumn:
         return np.asarray(self.array)
 
 
-def _arrow_column(table: Any, name: str) -> ArrowColumn:
-    # A polars Categorical lists the labels of every column that shares its code space.
-    marks = table.field(name).metadata
-    return ArrowColumn(
-        table.column(name), not marks or not any(b"_PL_CATEGORICAL" in key for key in marks)
-    )
+@dataclass(slots=True)
+class ArrowColumn(FrameColumn):
+    declared: bool
+
+
+def _arrow_source(table: Any) -> Source:
+    schema = table.schema
+    names = distinct(schema.names, "the column names")
+    places = dict(zip(names, count()))
+
+    def column(name: Variable) -> ArrowColumn:
+        # A polars Categorical lists the labels of every column that shares its code space.
+        marks = schema.field(place := places[name]).metadata
+        declared = not marks or not any(b"_PL_CATEGORICAL" in key for key in marks)
+        return ArrowColumn(table.column(place), declared)
+
+    return Source(names, column)
+
+
+def _pandas_columns(frame: Any, names: Variables) -> Callable[[Variable], Any]:
+    """Making a Series takes longer than all else that a short column needs, so it is avoided."""
+    if (array_at := getattr(frame, "_get_column_array", None)) is None:
+        return frame.__getitem__  # type: ignore[no-any-return]
+    places = dict(zip(names, count()))
+
+    def column(name: Variable) -> Any:
+        values = array_at(places[name])
+        return FrameColumn(values) if isinstance(values, np.ndarray) else values
+
+    return column

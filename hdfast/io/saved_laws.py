@@ -104,11 +104,11 @@ def graphical_document(law: GraphicalLaw) -> Document:
 
 
 def _counts_document(counts: Counts | None, index: int) -> Document:
-    if counts is None or index < counts.n_dense:
-        dense = None if counts is None else counts.layout.view(counts.dense, index)
+    if counts is None or index < counts._n_dense:
+        dense = None if counts is None else counts._layout.view(counts._dense, index)
         return {"counts": dense, "cells": None}
-    (keys, values), cells = counts.occupied(index), []
-    for card in reversed(counts.layout.tables[index].shape):
+    (keys, values), cells = counts._occupied(index), []
+    for card in reversed(counts._layout.tables[index].shape):
         cells.append((keys % card).astype(np.uint16))
         keys = keys // card
     return {"counts": values, "cells": np.array(cells[::-1])}

@@ -54,7 +54,7 @@ class Parameters:
         else:
             alpha = self.prior
         if self.counts is not None:
-            alpha = alpha + self.counts.prefix(n_tables)
+            alpha = alpha + self.counts._prefix(n_tables)
         rows = DirichletRows(alpha, layout.runs[:n_tables])
         self._rows = n_tables, rows
         return rows
@@ -74,18 +74,18 @@ class Parameters:
         """The data's weights are the exponents."""
         cells = Tally(self.layout.of_whole_rows) if multinomial else None
         exponents = self.count(data, workers, cells)
-        n_dense = exponents.n_dense
-        parts = [moment(self.rows(n_dense), exponents.dense, workers)] if n_dense else []
+        n_dense = exponents._n_dense
+        parts = [moment(self.rows(n_dense), exponents._dense, workers)] if n_dense else []
         constant = 0.0
-        for index, table in enumerate(exponents.sparse, n_dense):
-            seen = None if self.counts is None else self.counts.occupied(index)
+        for index, table in enumerate(exponents._sparse, n_dense):
+            seen = None if self.counts is None else self.counts._occupied(index)
             part, correction = sparse_moment(
                 self.layout.tables[index], float(self.prior), seen, table, workers
             )
             parts.append(part)
             constant += correction
         if cells is not None:
-            parts.append(multinomial_coefficient(cells.total().occupied(0).values, workers))
+            parts.append(multinomial_coefficient(cells.total()._occupied(0).values, workers))
         return log_moment(parts, constant)
 
     def prior_margin(self, index: int, kept: Variables) -> Floats:
@@ -99,7 +99,7 @@ class Parameters:
         """The parameters of one table, summed over all but the `kept` variables."""
         total = self.prior_margin(index, kept)
         if self.counts is not None:
-            total += self.counts.margin(index, kept)
+            total += self.counts._margin(index, kept)
         return total
 
     def margins(self, layout: Layout, holders: list[int]) -> "Parameters":
@@ -111,7 +111,7 @@ class Parameters:
         ]
         if not isinstance(prior, float):
             prior = np.concatenate([self.prior_margin(*source).ravel() for source in sources])
-        counts = None if self.counts is None else self.counts.margins(layout, sources)
+        counts = None if self.counts is None else self.counts._margins(layout, sources)
         return Parameters(layout, prior, counts)
 
     def sums_by_row(
@@ -133,7 +133,7 @@ class Parameters:
     def log_means_by_table(self, codes: list[AnyArray], workers: int | None) -> Floats:
         """For an even prior: the log mean of each row's cell, with axes (table, row)."""
         layout = self.layout
-        n_dense = layout.dense_prefix(0) if self.counts is None else self.counts.n_dense
+        n_dense = layout.dense_prefix(0) if self.counts is None else self.counts._n_dense
         logs = np.empty((len(layout.tables), len(codes[0])))
         if n_dense:
             self.rows(n_dense).log_means.take(
@@ -156,7 +156,7 @@ class Parameters:
             )
         in_cell = in_row = np.zeros(len(keys))
         if self.counts is not None:
-            seen = self.counts.occupied(index)
+            seen = self.counts._occupied(index)
             by_row = SparseTable.from_rows(seen.keys // table.width, seen.values)
             in_cell, in_row = seen.values_at(keys), by_row.values_at(keys // table.width)
         alpha = float(cell_weight) + in_cell
