@@ -2,6 +2,7 @@
 
 import os
 import platform
+import time
 from collections import defaultdict
 
 import pytest
@@ -29,6 +30,34 @@ def race(benchmark):
 
 
 @pytest.fixture
+def duel():
+    """`duel(title, ours, check, peer=, name=)` times hdfast and any peer by turns.
+
+    `check` gets their results first.
+    """
+
+    def time_them(title, ours, check, peer=None, name="NumPy"):
+        sides = {"hdfast": ours} | ({} if peer is None else {name: peer})
+        seconds = {who: [] for who in sides}
+
+        def timed(who):
+            start, result = time.perf_counter(), sides[who]()
+            seconds[who].append(time.perf_counter() - start)
+            return result
+
+        check(*map(timed, sides))
+        # A side that takes seconds is timed just twice.
+        while unfinished := [
+            who for who, s in seconds.items() if sum(s[1:]) < (1 if len(s) < 4 else 0.05)
+        ]:
+            for who in unfinished:
+                timed(who)
+        SECONDS[" | ".join(title)] = {who: min(s) for who, s in seconds.items()}
+
+    return time_them
+
+
+@pytest.fixture
 def report():
     """`report(line)` adds a line to the summary."""
     return LINES.append
@@ -52,11 +81,12 @@ def pytest_terminal_summary(terminalreporter):
     )
     for work in worst_first:
         peers = sorted(SECONDS[work].items(), key=lambda item: item[1])
-        ratios = ", ".join(f"{who} {time / ours[work]:,.1f}x" for who, time in peers)
+        ratios = ", ".join(f"{who} {s / ours[work]:,.1f}x" for who, s in peers)
         terminalreporter.write_line(f"{work:<56}{duration(ours[work]):>9}  {ratios}")
     for work, seconds in ours.items():
-        usual = ours.get(work.replace("ten times", "usual"), seconds)
-        if seconds > MOST_GROWTH * usual:
-            LINES.append(f"{work} took {seconds / usual:.0f} times as long as the usual size")
+        usual = work.replace("ten times", "usual")
+        if seconds > MOST_GROWTH * ours.get(usual, seconds):
+            peers = (f", {who} {s / SECONDS[usual][who]:.0f}" for who, s in SECONDS[work].items())
+            LINES.append(f"{work} grew {seconds / ours[usual]:.0f} times{''.join(peers)}")
     for line in LINES:
         terminalreporter.write_line(line)
