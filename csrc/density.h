@@ -3,37 +3,6 @@
    The second part sums to 0, and makes each term of second order in x - m, so that nothing cancels
    at large a (Loader 2000). Error bound: tests/laws/test_density.py. */
 
-#define HALF_LOG_2PI 0.9189385332046728
-
-/* B_2k / 2k, highest first. */
-static const double DIGAMMA_TAIL[] = {43867.0 / 14364, -3617.0 / 8160, 1.0 / 12,
-                                      -691.0 / 32760,  1.0 / 132,      -1.0 / 240,
-                                      1.0 / 252,       -1.0 / 120,     1.0 / 12};
-
-static void stirling_rests(const double *shapes, const double *logs, size_t count,
-                           double *log_gamma_rests, double *digamma_rests) {
-    for (size_t i = 0; i < count; i += LANES) {
-        size_t lanes = smaller(LANES, count - i);
-        f64v a = (f64v)load_first(shapes + i, lanes), log_a = (f64v)load_first(logs + i, lanes);
-        mask small = less(a, splat(STIRLING_FROM));
-        raised r = raise_for_stirling(a);
-        f64v z = a + r.shift, log_z = choose(small, logarithm(z), log_a);
-        f64v over_z = 1 / minimum(z, splat(1e100)), square = over_z * over_z;
-        f64v log_product = log_ratio(r.product, splat(0x1p64), r.product - 0x1p64);
-        f64v raising = z * log_z - STIRLING_FROM - log_product - a * log_a;
-        f64v rest = HALF_LOG_2PI - 0.5 * log_z + over_z * POLYNOMIAL(square, STIRLING_TAIL);
-        store_first(log_gamma_rests + i, rest + choose(small, raising, splat(0)), lanes);
-
-        /* The sum of 1 / (a + k) for k = 1 .. 8, in pairs about the middle. */
-        f64v middle = minimum(a, splat(STIRLING_FROM)) + 4.5, m2 = middle * middle;
-        f64v steps = 2 * middle *
-                     (1 / (m2 - 0.25) + 1 / (m2 - 2.25) + 1 / (m2 - 6.25) + 1 / (m2 - 12.25));
-        rest = 0.5 / z - square * POLYNOMIAL(square, DIGAMMA_TAIL);
-        store_first(digamma_rests + i, rest + choose(small, log_z - log_a - steps, splat(0)),
-                    lanes);
-    }
-}
-
 /* With s = (x - m) / (x + m), log(x / m) = 2 atanh s. */
 typedef struct {
     f64v s, tail, log; /* The tail is (2 atanh s - 2s) / s, and is right only near the mean. */

@@ -45,12 +45,14 @@ typedef struct {
     uint64_t largest;
 } hd_integers;
 
-/* Flat vectors of `cells` values, and for each a row of `n_rows` results. The tables go from small
-   to large. Codes are checked only by a job that starts at the first. */
+/* Flat vectors of `cells` values, each taken `n_classes` times, and for each of those a row of
+   `n_rows` results. A class lies `class_steps[k]` cells further into table `tables[k]`. */
 typedef struct {
     const double *values;
-    size_t n_vectors, cells, n_rows, first_table, end_table;
-    bool multiply;
+    const int64_t *tables, *class_steps; /* The tables go from small to large. */
+    size_t n_tables, cells, n_classes, n_rows;
+    size_t first, end; /* Of the vectors' classes. */
+    bool multiply, checks_codes;
     double *results;
 } hd_lookup;
 
@@ -64,7 +66,29 @@ typedef struct {
     bool diverges;        /* Some a + n is not positive, and the sum means nothing. */
 } hd_log_sum;
 
-/* ---- Densities ---- */
+/* ---- Closed forms and densities ---- */
+
+/* Shapes, and each row's total and minor sum. Those two are times `scale`, which is 1 unless a
+   total would overflow. */
+typedef struct {
+    const double *alpha, *totals, *minors;
+    const hd_run *runs;
+    size_t n_runs;
+    double scale;
+} hd_shares;
+
+/* Of a cell's probability x, whose shape is a. R(a) is log Gamma(a) - a log a + a. */
+typedef enum {
+    HD_MEAN,
+    HD_COMPLEMENT, /* 1 - E x, with its own digits. */
+    HD_VARIANCE,
+    HD_LOG_MEAN,
+    HD_MEAN_LOG,
+    HD_LOG_SPREAD,  /* log E x^2 - 2 log E x */
+    HD_DIGAMMA_GAP, /* E log x - log E x + complement / a, which stays bounded at tiny shapes. */
+    HD_CELL_REST,   /* R(a) + log E x */
+    HD_TOTAL_REST,  /* R(the row's total) */
+} hd_term;
 
 enum { HD_DENSITY_CELLS = 512, HD_DENSITY_PADDING = 32 };
 
@@ -188,9 +212,11 @@ typedef struct {
     hd_log_sum (*precise_log_moment)(const double *a, const double *n, const hd_run *runs,
                                      size_t n_runs);
 
-    /* log Gamma(a) - a log a + a, and digamma(a + 1) - log a. */
-    void (*stirling_rests)(const double *a, const double *log_a, size_t count,
-                           double *log_gamma_rests, double *digamma_rests);
+    /* For each row of one run, the sum of its cells that have at most half of its total. */
+    void (*minor_sums)(const double *values, hd_run run, const double *totals, double *sums);
+
+    /* One term for each cell. */
+    void (*share_terms)(const hd_shares *shares, hd_term term, double *out);
 
     /* Adds, for each point, its log-density less that at the mean, and the sum of its
        probabilities, which is NaN if one is negative. */

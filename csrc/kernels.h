@@ -1,5 +1,6 @@
 /* Every kernel, compiled once by each target_*.c. The headers below are private to this file,
    in dependency order. */
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -41,6 +42,7 @@ PRAGMA(GCC target(TARGET_FEATURES))
 #include "gamma.h"
 #include "dirichlet.h"
 #include "density.h"
+#include "shares.h"
 
 #include "watch.h"
 #include "program.h"
@@ -73,7 +75,8 @@ const hd_kernels TABLE_OF(TARGET) = {
     .row_sums = row_sums,
     .log_rising_sum = log_rising_sum,
     .precise_log_moment = precise_log_moment,
-    .stirling_rests = stirling_rests,
+    .minor_sums = minor_sums,
+    .share_terms = share_terms,
     .log_density_terms = log_density_terms,
     .draw = draw,
     .run_program = run_program,

@@ -24,33 +24,39 @@ INLINE void join_cells(const double *const *tables, uint16_t (*index)[LOOKUP_ROW
     }
 }
 
-/* Joins the short tables first .. first + n_tables to one block of results. */
+/* The job's k-th table, for the v-th of all the vectors' classes. */
+INLINE const double *table_at(const hd_tables *t, const hd_lookup *job, size_t k, size_t v) {
+    size_t vector = job->n_classes == 1 ? v : v / job->n_classes;
+    return job->values + vector * job->cells + t->offsets[job->tables[k]] +
+           (v - vector * job->n_classes) * (size_t)job->class_steps[k];
+}
+
+/* Joins n_tables of the job's short tables, from `first` on, to one block of results. */
 INLINE void join_short_tables(const hd_tables *t, size_t first, size_t n_tables, bool multiply,
                               const hd_lookup *job, size_t row, size_t n) {
     _Alignas(64) uint16_t index[LOOKUP_TABLES][LOOKUP_ROWS];
     for (size_t k = 0; k < n_tables; k++) {
-        const int64_t *axis = t->axes + t->starts[first + k];
-        make_short_index(t->columns, &axis, t->axes + t->starts[first + k + 1], row, n, index[k]);
+        const int64_t *starts = t->starts + job->tables[first + k], *axis = t->axes + starts[0];
+        make_short_index(t->columns, &axis, t->axes + starts[1], row, n, index[k]);
     }
-    bool fetches = !job->first_table && row + 2 * n <= job->n_rows;
-    size_t share = fetches ? t->n_columns : 0, column = first * share / job->end_table;
-    size_t n_fetched = (first + n_tables) * share / job->end_table - column;
-    for (size_t v = 0; v < job->n_vectors; v++, n_fetched = 0) {
+    size_t share = job->checks_codes && row + 2 * n <= job->n_rows ? t->n_columns : 0;
+    size_t column = first * share / job->n_tables;
+    size_t n_fetched = (first + n_tables) * share / job->n_tables - column;
+    for (size_t v = job->first; v < job->end; v++, n_fetched = 0) {
         const double *tables[LOOKUP_TABLES];
-        for (size_t k = 0; k < n_tables; k++)
-            tables[k] = job->values + v * job->cells + t->offsets[first + k];
+        for (size_t k = 0; k < n_tables; k++) tables[k] = table_at(t, job, first + k, v);
         join_cells(tables, index, n_tables, n, multiply, t->columns + column, n_fetched, row + n,
                    job->results + v * job->n_rows + row);
     }
 }
 
-INLINE void join_long_table(const hd_tables *t, size_t table, bool multiply, const hd_lookup *job,
+INLINE void join_long_table(const hd_tables *t, size_t k, bool multiply, const hd_lookup *job,
                             size_t row, size_t n) {
     _Alignas(64) uint16_t short_index[LOOKUP_ROWS];
     _Alignas(64) uint64_t index[LOOKUP_ROWS];
-    locate_in_table(t, table, row, n, short_index, index);
-    for (size_t v = 0; v < job->n_vectors; v++) {
-        const double *values = job->values + v * job->cells + t->offsets[table];
+    locate_in_table(t, (size_t)job->tables[k], row, n, short_index, index);
+    for (size_t v = job->first; v < job->end; v++) {
+        const double *values = table_at(t, job, k, v);
         double *results = job->results + v * job->n_rows + row;
         for (size_t i = 0; i < n; i++) results[i] = join(results[i], values[index[i]], multiply);
     }
@@ -58,22 +64,22 @@ INLINE void join_long_table(const hd_tables *t, size_t table, bool multiply, con
 
 INLINE void join_tables(const hd_tables *t, bool multiply, const hd_lookup *job, size_t row,
                         size_t n) {
-    for (size_t v = 0; v < job->n_vectors; v++)
+    for (size_t v = job->first; v < job->end; v++)
         for (size_t i = 0; i < n; i++) job->results[v * job->n_rows + row + i] = multiply;
-    size_t table = job->first_table, end = table;
-    while (end < job->end_table && cells_of(t, end) <= SHORT_INDEX_CELLS) end++;
-    for (; table + LOOKUP_TABLES <= end; table += LOOKUP_TABLES)
-        join_short_tables(t, table, LOOKUP_TABLES, multiply, job, row, n);
-    if (table + 2 <= end) join_short_tables(t, table, 2, multiply, job, row, n), table += 2;
-    if (table < end) join_short_tables(t, table++, 1, multiply, job, row, n);
-    for (; table < job->end_table; table++) join_long_table(t, table, multiply, job, row, n);
+    size_t k = 0, end = 0;
+    while (end < job->n_tables && cells_of(t, (size_t)job->tables[end]) <= SHORT_INDEX_CELLS) end++;
+    for (; k + LOOKUP_TABLES <= end; k += LOOKUP_TABLES)
+        join_short_tables(t, k, LOOKUP_TABLES, multiply, job, row, n);
+    if (k + 2 <= end) join_short_tables(t, k, 2, multiply, job, row, n), k += 2;
+    if (k < end) join_short_tables(t, k++, 1, multiply, job, row, n);
+    for (; k < job->n_tables; k++) join_long_table(t, k, multiply, job, row, n);
 }
 
 static hd_status look_up(const hd_tables *t, const hd_lookup *job, size_t first_row,
                          size_t end_row) {
     for (size_t row = first_row; row < end_row; row += LOOKUP_ROWS) {
         size_t n = smaller(LOOKUP_ROWS, end_row - row);
-        for (size_t c = 0; !job->first_table && c < t->n_columns; c++)
+        for (size_t c = 0; job->checks_codes && c < t->n_columns; c++)
             if (!codes_are_states(t->columns[c], row, n)) return HD_BAD_CODE;
         if (job->multiply) join_tables(t, true, job, row, n);
         else join_tables(t, false, job, row, n);

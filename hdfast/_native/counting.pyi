@@ -12,5 +12,10 @@ class Counter:
     def count(self, n_tables: int, weights: Floats | None, workers: int | None) -> Floats: ...
     def locate(self, table: int, workers: int | None) -> Integers: ...
     def look_up(
-        self, values: Floats, tables: tuple[int, int], multiply: bool, workers: int | None
+        self,
+        values: Floats,
+        chosen: tuple[Integers, Integers, int],
+        multiply: bool,
+        workers: int | None,
+        checks_codes: bool = True,
     ) -> Floats: ...

@@ -113,39 +113,42 @@ cdef class Counter:
             status = active().locate(&self.tables, table, first, end, target)
         check(status)
 
-    def look_up(self, values, tables, bint multiply, workers):
-        """For each flat vector in `values`, each row's sum or product over a range of tables."""
+    def look_up(self, values, chosen, bint multiply, workers, bint checks_codes=True):
+        """For each flat vector in `values` and each class, each row's sum or product of cells.
+
+        `chosen` has the `tables`, `class_steps` and `n_classes` of an hd_lookup.
+        """
         cdef hd_lookup job
-        job.first_table, job.end_table = tables
-        if not job.first_table <= job.end_table <= <size_t> self.n_tables:
-            raise IndexError(tables)
-        job.cells, job.n_rows, job.multiply = values.shape[1], self.rows, multiply
-        n_vectors, n_tables = len(values), job.end_table - job.first_table
-        if job.cells < <size_t> self.tables.offsets[job.end_table]:
-            raise IndexError(tables)
-        results = np.empty((n_vectors, self.rows))
+        tables, class_steps, job.n_classes = chosen
+        job.n_tables, job.cells, job.n_rows = len(tables), values.shape[1], self.rows
+        job.tables = <int64_t *> data_of(tables, cnp.NPY_INT64, job.n_tables)
+        job.class_steps = <int64_t *> data_of(class_steps, cnp.NPY_INT64, job.n_tables)
+        job.multiply, job.checks_codes = multiply, checks_codes
+        cdef int64_t end = job.tables[job.n_tables - 1] + 1 if job.n_tables else 0
+        if not 0 <= end <= self.n_tables or job.cells < <size_t> self.tables.offsets[end]:
+            raise IndexError(end)
+        cdef Py_ssize_t n = len(values) * job.n_classes
+        results = np.empty((n, self.rows))
         job.values = <double *> data_of(values, cnp.NPY_DOUBLE, 0)
         job.results = <double *> data_of(results, cnp.NPY_DOUBLE, 0)
-        lookups = max(TASK_WORK // 4 // (n_tables + 1), 1)
-        if results.size <= lookups:
+        cdef Py_ssize_t lookups = max(TASK_WORK // 4 // (len(tables) + 1), 1)
+        if n * self.rows <= lookups:
             check_workers(workers)
-            self.look_up_part(job, (0, n_vectors, 0, self.rows))
+            self.look_up_part(job, (0, n, 0, self.rows))
             return results
-        task_rows = max(min((lookups + 2047) // 2048 * 2048, self.rows), 1)
-        parts = split(n_vectors, max(lookups // task_rows, 1))
+        together = min(n, CACHED_VECTORS)
+        task_rows = min((lookups // together // 2048 + 1) * 2048, self.rows)
+        parts = split(n, max(lookups // task_rows, together))
         tasks = [vectors + rows for vectors in parts for rows in split(self.rows, task_rows)]
         run_tasks(lambda task: self.look_up_part(job, task), tasks, workers)
         return results
 
     cdef look_up_part(self, hd_lookup job, task):
-        cdef size_t vector = task[0], end_vector = task[1], first = task[2], end = task[3]
-        cdef hd_lookup part = job
+        cdef size_t end = task[1], first_row = task[2], end_row = task[3]
         cdef hd_status status = HD_OK
+        job.end = task[0]
         with nogil:
-            while vector < end_vector and status == HD_OK:
-                part.n_vectors = min(end_vector - vector, <size_t> CACHED_VECTORS)
-                part.values = job.values + vector * job.cells
-                part.results = job.results + vector * job.n_rows
-                status = active().look_up(&self.tables, &part, first, end)
-                vector += part.n_vectors
+            while job.end < end and status == HD_OK:
+                job.first, job.end = job.end, min(job.end + <size_t> CACHED_VECTORS, end)
+                status = active().look_up(&self.tables, &job, first_row, end_row)
         check(status)

@@ -1,4 +1,4 @@
-"""Dirichlet log-densities, and the special functions in their constants."""
+"""Dirichlet log-densities."""
 
 import numpy as np
 
@@ -21,32 +21,25 @@ cnp.import_array()
 cdef Py_ssize_t TASK_CELLS = 1 << 17
 
 
-def stirling_rests(shapes, logs):
-    """log Gamma(a) - a log a + a, and digamma(a + 1) - log a, from a and log a."""
-    cdef size_t n = len(shapes)
-    cdef const double *a = <double *> data_of(shapes, cnp.NPY_DOUBLE, n)
-    cdef const double *log_a = <double *> data_of(logs, cnp.NPY_DOUBLE, n)
-    rests = np.empty((2, n))
-    cdef double *out = <double *> data_of(rests, cnp.NPY_DOUBLE, 2 * n)
-    with nogil:
-        active().stirling_rests(a, log_a, n, out, out + n)
-    return rests
-
-
 @cython.final
 cdef class DensityTerms:
-    """An hd_density, from its rows of `constants`: alpha, scaled totals and log means."""
+    """An hd_density."""
 
     cdef hd_density plan
     cdef object constants
 
-    def __cinit__(self, constants, double scale):
-        self.plan.cells, self.plan.scale = constants.shape[1], scale
-        length = max(HD_DENSITY_CELLS, constants.shape[1]) + HD_DENSITY_PADDING
-        self.constants = constants.take(np.arange(length), 1, mode="wrap")
-        self.plan.alpha = <double *> data_of(self.constants, cnp.NPY_DOUBLE, 0)
-        self.plan.scaled_totals = self.plan.alpha + <size_t> self.constants.shape[1]
-        self.plan.log_means = self.plan.scaled_totals + <size_t> self.constants.shape[1]
+    def __cinit__(self, alpha, totals, log_means, double scale):
+        cdef Py_ssize_t i, k, cells = len(alpha)
+        cdef Py_ssize_t length = max(HD_DENSITY_CELLS, cells) + HD_DENSITY_PADDING
+        self.plan.cells, self.plan.scale, self.constants = cells, scale, np.empty((3, length))
+        cdef double *rows = <double *> data_of(self.constants, cnp.NPY_DOUBLE, 0)
+        for k, values in enumerate((alpha, totals, log_means)):
+            self.constants[k, :cells] = values
+            for i in range(k * length + cells, (k + 1) * length):
+                rows[i] = rows[i - cells]
+        self.plan.alpha = rows
+        self.plan.scaled_totals = self.plan.alpha + length
+        self.plan.log_means = self.plan.scaled_totals + length
 
     def at(self, points, bint are_logs, workers):
         """Each point's sum of terms, and its sum of probabilities, which is NaN if one is < 0."""

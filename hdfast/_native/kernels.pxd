@@ -39,9 +39,30 @@ cdef extern from "interface.h" nogil:
 
     ctypedef struct hd_lookup:
         const double *values
-        size_t n_vectors, cells, n_rows, first_table, end_table
-        flag multiply
+        const int64_t *tables
+        const int64_t *class_steps
+        size_t n_tables, cells, n_classes, n_rows, first, end
+        flag multiply, checks_codes
         double *results
+
+    ctypedef struct hd_shares:
+        const double *alpha
+        const double *totals
+        const double *minors
+        const hd_run *runs
+        size_t n_runs
+        double scale
+
+    ctypedef enum hd_term:
+        HD_MEAN
+        HD_COMPLEMENT
+        HD_VARIANCE
+        HD_LOG_MEAN
+        HD_MEAN_LOG
+        HD_LOG_SPREAD
+        HD_DIGAMMA_GAP
+        HD_CELL_REST
+        HD_TOTAL_REST
 
     ctypedef struct hd_density:
         const double *alpha
@@ -106,7 +127,8 @@ cdef extern from "interface.h" nogil:
         ) nogil
         hd_status locate(const hd_tables *, size_t, size_t, size_t, uint64_t *) nogil
         hd_status look_up(const hd_tables *, const hd_lookup *, size_t, size_t) nogil
-        void stirling_rests(const double *, const double *, size_t, double *, double *) nogil
+        void minor_sums(const double *, hd_run, const double *, double *) nogil
+        void share_terms(const hd_shares *, hd_term, double *) nogil
         void log_density_terms(
             const hd_density *, const double *, size_t, bint, double *, double *
         ) nogil

@@ -116,6 +116,8 @@ def count(layout: Layout, rows: Observations, n_dense: int | None, workers: int 
     with explaining_bad_codes(states, codes):
         counter = Counter(codes, states.cards, *layout.counting_plan)
         dense = counter.count(n_dense, rows.weights, workers)
+        if n_dense == len(layout.tables):
+            return Counts(layout, dense, ())
         sparse = tuple(
             SparseTable.from_rows(cell_keys(layout, index, codes, workers), rows.weights)
             for index in range(n_dense, len(layout.tables))

@@ -164,10 +164,9 @@ class Dataset(HoldsArrays):
             return Observations(list(self._codes.values()), self._weights)
         if not states.keys() <= self._codes.keys():
             Source(self.variables, self._raw).require(states.variables)
-        codes = [
-            self._codes[v] if labels == self._states[v] else codes_for(v, self._raw(v), labels)
-            for v, labels in states.items()
-        ]
+        if states.items() <= self._states.items():
+            return Observations(list(map(self._codes.__getitem__, states)), self._weights)
+        codes = [codes_for(v, self._raw(v), labels) for v, labels in states.items()]
         return Observations(codes, self._weights)
 
     def _weights_column(self) -> dict[Variable, Floats]:
@@ -180,13 +179,16 @@ class Dataset(HoldsArrays):
         """A DataFrame of categoricals, with any weights in a last column, ``weight``."""
         import pandas
 
-        columns = {}
+        columns, types = {}, {}
         for name, labels in self._states.items():
-            codes = self._codes[name].astype(np.int32)
-            codes[codes == missing_code(len(labels))] = -1
-            levels = pandas.Index(labels, tupleize_cols=False)
-            columns[name] = pandas.Categorical.from_codes(codes, levels)
-        return pandas.DataFrame(columns | self._weights_column())
+            # Labels can be equal and yet differ, as 1 and True do.
+            if (
+                key := labels if set(map(type, labels)) in ({str}, {int}) else id(labels)
+            ) not in types:
+                types[key] = pandas.CategoricalDtype(pandas.Index(labels, tupleize_cols=False))
+            codes = _signed(self._codes[name], len(labels))
+            columns[name] = pandas.Categorical.from_codes(codes, dtype=types[key])
+        return pandas.DataFrame(columns | self._weights_column(), copy=False)
 
     def to_arrow(self) -> Any:
         """As `to_pandas`, with dictionary columns. Names and unusual labels become text."""
@@ -218,6 +220,15 @@ def observations_for(data: Any, states: States, workers: int | None) -> Observat
     return data._observations_for(states)
 
 
+def _signed(codes: AnyArray, n_states: int) -> AnyArray:
+    """A copy in which a missing value is -1."""
+    if n_states < missing_code(n_states) // 2:
+        return codes.view(f"i{codes.itemsize}").copy()
+    wide = codes.astype(np.int32)
+    wide[codes == missing_code(n_states)] = -1
+    return wide
+
+
 def _weights(given: Any, name: str, rows: int) -> Floats:
     weights = as_floats(given, name)
     if weights.shape != (rows,):
@@ -232,7 +243,7 @@ def observations_but_for(
     target: Variable, data: Any, states: States, workers: int | None
 ) -> list[AnyArray]:
     """Codes in which `target` is 0 throughout, whether or not the data has its column."""
-    others = states.among(v for v in states if v != target)
+    others = states.without(target)
     if isinstance(data, np.ndarray) and data.shape[1:] == (len(states),):
         data = np.delete(data, states.position[target], 1)
     codes = observations_for(data, others or states, workers).codes

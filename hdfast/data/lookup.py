@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,33 @@ MERGED_FROM_ROWS = 32 * MERGED_CELLS
 MULTIPLIED_TABLES = 40
 
 
+class Chosen(NamedTuple):
+    """Some tables in their order, and the classes of an hd_lookup."""
+
+    tables: Integers
+    class_steps: Integers
+    n_classes: int = 1
+
+
+@lru_cache(256)
+def _run_of_tables(first: int, end: int) -> Chosen:
+    return Chosen(np.arange(first, end), np.zeros(end - first, np.int64))
+
+
+def joined_by_row(
+    layout: Layout,
+    values: Floats,
+    codes: list[AnyArray],
+    chosen: Chosen,
+    multiply: bool,
+    workers: int | None,
+) -> Floats:
+    """For each flat vector in `values` and each class, each row's sum or product of cells."""
+    with explaining_bad_codes(layout.states, codes):
+        counter = Counter(codes, layout.states.cards, *layout.counting_plan)
+        return counter.look_up(np.ascontiguousarray(values), chosen, multiply, workers)
+
+
 def sums_by_row(
     layout: Layout, values: Floats, codes: list[AnyArray], n_tables: int, workers: int | None
 ) -> Floats:
@@ -33,9 +61,7 @@ def sums_by_row(
         if (n_tables - len(merging.groups)) * len(codes[0]) > 4 * merging.layout.cells:
             tables = [sum_of_tables(layout, values, *group) for group in merging.groups]
             layout, values, n_tables = merging.layout, merging.layout.flatten(tables), len(tables)
-    with explaining_bad_codes(layout.states, codes):
-        counter = Counter(codes, layout.states.cards, *layout.counting_plan)
-        return counter.look_up(np.ascontiguousarray(values), (0, n_tables), False, workers)
+    return joined_by_row(layout, values, codes, _run_of_tables(0, n_tables), False, workers)
 
 
 def cells_by_row(layout: Layout, codes: list[AnyArray], n_tables: int) -> Integers:
@@ -59,8 +85,9 @@ def log_products(
     values, total = np.ascontiguousarray(values), None
     with explaining_bad_codes(layout.states, codes):
         counter = Counter(codes, layout.states.cards, *layout.counting_plan)
-        for group in groups:
-            logs, least = logarithms(counter.look_up(values, group, True, workers))
+        for first, end in groups:
+            products = counter.look_up(values, _run_of_tables(first, end), True, workers, not first)
+            logs, least = logarithms(products)
             if least < LEAST_EXACT:
                 return None
             total = logs if total is None else total + logs

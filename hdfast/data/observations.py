@@ -6,7 +6,7 @@ import numpy as np
 
 from hdfast._native.arrays import AnyArray, Floats
 from hdfast.data.column import code_type, explain_bad_code, missing_code
-from hdfast.data.sparse import row_keys
+from hdfast.data.sparse import row_keys, run_starts, sorted_with_order
 from hdfast.data.states import States
 from hdfast.graphs.names import Variables
 
@@ -45,8 +45,10 @@ def distinct_rows(
         np.minimum(column, card - 1).astype(code_type(card), copy=False)
         for column, card in zip(rows.codes, cards, strict=True)
     ]
-    keys = row_keys(codes, tuple(cards), workers)
-    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+    keys, order = sorted_with_order(row_keys(codes, tuple(cards), workers))
+    starts, which = run_starts(keys), np.empty(len(keys), np.int64)
+    first = order[starts]
+    which[order] = np.arange(len(starts)).repeat(np.diff(starts, append=len(keys)))
     weights = np.bincount(which, rows.weights, len(first)).astype(np.float64)
     return Observations([column[first] for column in rows.codes], weights), which
 

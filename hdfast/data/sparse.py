@@ -28,7 +28,7 @@ class SparseTable(NamedTuple):
             keys = np.sort(keys)
             starts = run_starts(keys)
             return cls(keys[starts], np.diff(starts, append=len(keys)).astype(np.float64))
-        keys, order = _sorted_with_order(keys)
+        keys, order = sorted_with_order(keys)
         starts = run_starts(keys)
         return cls(keys[starts], np.add.reduceat(weights[order], starts))
 
@@ -57,7 +57,7 @@ class SparseTable(NamedTuple):
         return self.from_rows(keys, self.values)
 
 
-def _sorted_with_order(keys: AnyArray) -> tuple[AnyArray, AnyArray]:
+def sorted_with_order(keys: AnyArray) -> tuple[AnyArray, AnyArray]:
     """Stably. NumPy vectorises a plain sort, so each key carries its place where there is room."""
     bits = len(keys).bit_length()
     if keys.dtype == object or int(keys.max(initial=0)).bit_length() + bits > 63:

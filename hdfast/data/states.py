@@ -36,6 +36,11 @@ class States(FrozenDict[Labels]):
     def among(self, variables: Iterable[Variable]) -> "States":
         return States({variable: self[variable] for variable in variables})
 
+    def without(self, variable: Variable) -> "States":
+        others = dict(self)
+        del others[variable]
+        return States(others)
+
     def code(self, variable: Variable, label: Any) -> int:
         labels = self[variable]
         if type(label) in (str, int) and len(labels) < 20 and label in labels:

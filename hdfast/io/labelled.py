@@ -13,35 +13,36 @@ from hdfast.networks.network import Network
 from hdfast.networks.result import QueryResult
 
 
-def _array(values: Floats, states: Mapping[Variable, Labels], name: str) -> Any:
-    import xarray
-
+def _coordinates(states: Mapping[Variable, Labels], draws: int | None) -> dict[str, Any]:
     # These two name the leading axes, here and in ArviZ.
-    texts = [f"{v}_" if v in ("chain", "draw") else v for v in states]
-    axes = as_texts(texts, "the variables")
-    coords = {
-        axis: pandas_index({axis: labels})
-        for axis, labels in zip(axes, states.values(), strict=True)
-    }
-    if values.ndim > len(axes):
-        coords = {"draw": np.arange(len(values))} | coords
-    return xarray.DataArray(values, coords, list(coords), name)
+    axes = as_texts([f"{v}_" if v in ("chain", "draw") else v for v in states], "the variables")
+    leading = {} if draws is None else {"draw": np.arange(draws)}
+    labels = zip(axes, states.values(), strict=True)
+    return leading | {axis: pandas_index({axis: own}) for axis, own in labels}
 
 
 def result_array(result: QueryResult) -> Any:
-    array = _array(np.asarray(result), result.states, "log_p" if result.log else "p")
-    return array.assign_attrs(query=result._title())
+    import xarray
+
+    draws = len(result) if len(result.shape) > len(result.variables) else None
+    coords, name = _coordinates(result.states, draws), "log_p" if result.log else "p"
+    return xarray.DataArray(
+        np.asarray(result), coords, list(coords), name, {"query": result._title()}
+    )
 
 
 def network_dataset(network: Network) -> Any:
     import xarray
 
-    states, start = network._structure.states, "log_p" if network.log else "p"
-    arrays = [
-        _array(network.cpt(v), states.among(network.dag._family(v)), f"{start}({text})")
+    states, start = network.states, "log_p" if network.log else "p"
+    coords = _coordinates(states, network.size)
+    leading = list(coords)[: network.size is not None]
+    axis_of = dict(zip(states, list(coords)[len(leading) :], strict=True))
+    tables = {
+        f"{start}({text})": ([*leading, *map(axis_of.get, network.dag._family(v))], network.cpt(v))
         for v, text in zip(states, as_texts(states, "the variables"), strict=True)
-    ]
-    return xarray.Dataset({array.name: array for array in arrays})
+    }
+    return xarray.Dataset(tables, coords)
 
 
 def independent_draws(labelled: Any) -> Any:

@@ -10,12 +10,11 @@ from hdfast.graphs.chordal import skeleton
 from hdfast.graphs.comparison import require_same_skeleton
 from hdfast.graphs.dag import Dag, as_dag
 from hdfast.graphs.names import Variable, Variables
-from hdfast.laws.density import checked_density, density_of_networks
+from hdfast.laws.density import LEAST_NORMAL, checked_density, density_of_networks
 from hdfast.laws.graphical import GraphicalLaw
 from hdfast.laws.parameters import Parameters
 from hdfast.laws.priors import check_table
 from hdfast.laws.rows import DirichletRows
-from hdfast.laws.shares import LEAST_NORMAL
 from hdfast.laws.ties import Ties
 from hdfast.networks.network import Network
 from hdfast.networks.structure import Structure

@@ -5,46 +5,53 @@ from collections.abc import Callable
 import numpy as np
 
 from hdfast._native.arrays import Floats
-from hdfast._native.densities import DensityTerms, stirling_rests
+from hdfast._native.densities import DensityTerms
 from hdfast._native.log_gamma import row_sums
+from hdfast._native.shares import Shares, Term
 from hdfast.laws.rows import DirichletRows
-from hdfast.laws.shares import LEAST_NORMAL
 from hdfast.networks.network import Network
 
 # Beyond this, the kernel's products are scaled down so that they cannot overflow.
 LARGEST_PLAIN_TOTAL = 2.0**900
+# Clear of the doubles that are short of digits.
+LEAST_NORMAL = 1e-300
 
 
 class Density:
     def __init__(self, rows: DirichletRows) -> None:
-        self.shares = shares = rows.shares()
-        self.log_means = rows.log_means
-        scale = 1.0 if shares.total.max() < LARGEST_PLAIN_TOTAL else 2.0**-128
-        totals = (
-            shares.total if scale == 1 else rows.spread(row_sums(rows.alpha * scale, rows.runs))
+        self.rows, shares = rows, rows.shares
+        totals, scale = shares.totals, 1.0
+        if shares.scale < 1 or totals.max() >= LARGEST_PLAIN_TOTAL:
+            totals = row_sums(rows.alpha * (scale := 2.0**-128), rows.runs)
+        totals = totals.repeat(rows.runs[:, 1].repeat(rows.runs[:, 0]))
+        self._terms = DensityTerms(rows.alpha, totals, rows.log_means, scale)
+        of_rows = Shares(shares.totals, shares.totals, shares.minors, shares.scale)
+        self.at_mean = float(
+            of_rows.terms(Term.TOTAL_REST).sum() - rows.terms(Term.CELL_REST).sum()
         )
-        self._terms = DensityTerms(
-            np.stack(np.broadcast_arrays(rows.alpha, totals, self.log_means)), scale
-        )
-        cells = stirling_rests(rows.alpha, np.log(rows.alpha))[0]
-        of_totals = stirling_rests(*rows.capped_totals_and_logs())[0]
-        self.at_mean = float(of_totals.sum() - (cells + self.log_means).sum())
 
     def at(self, points: Floats, log: bool, workers: int | None) -> tuple[Floats, Floats]:
         """Each point's log-density, which is NaN where it has no limit, and its sum."""
-        terms, sums = self._terms.at(np.require(points, requirements=["C", "A"]), log, workers)
+        terms, sums = self._terms.at(
+            points if points.flags.c_contiguous and points.flags.aligned else points.copy(),
+            log,
+            workers,
+        )
         terms += self.at_mean
         return terms, sums
 
     def divergence_from(self, other: "Density") -> float:
         """KL(self || other): the log ratio at this law's mean, plus what E log x adds to it."""
-        shares, theirs = self.shares, other.shares.alpha
-        use_logs = bool(shares.mean.min() < LEAST_NORMAL)
-        mean = self.log_means if use_logs else shares.mean
-        at_mean = self.at(mean[None], use_logs, 1)[0] - other.at(mean[None], use_logs, 1)[0]
-        change = shares.alpha - theirs
+        rows, mean = self.rows, self.rows.terms(Term.MEAN)
+        use_logs = bool(mean.min() < LEAST_NORMAL)
+        point = (rows.log_means if use_logs else mean)[None]
+        at_mean = self.at(point, use_logs, 1)[0] - other.at(point, use_logs, 1)[0]
+        change, spread = rows.alpha - other.rows.alpha, rows.terms(Term.DIGAMMA_GAP)
         with np.errstate(over="ignore"):
-            spread = change * shares.digamma_gap() - change * shares.complement / shares.alpha
+            spread *= change
+            change *= rows.terms(Term.COMPLEMENT)
+            change /= rows.alpha
+            spread -= change
         return max(float(at_mean[0] + spread.sum()), 0.0)
 
 

@@ -11,6 +11,7 @@ from hdfast._native.arguments import whole_number
 from hdfast._native.arrays import AnyArray, Floats, Integers
 from hdfast._native.draws import random_key
 from hdfast._native.pickling import HoldsArrays
+from hdfast._native.shares import Term
 from hdfast.data.foreign import by_labels, index_labels, is_series
 from hdfast.data.limits import fits, too_large
 from hdfast.data.numbers import (
@@ -117,15 +118,14 @@ class Dirichlet(HoldsArrays):
         return log_moment([part])
 
     def mean(self) -> Floats:
-        return self._rows.mean()
+        return self._rows.terms(Term.MEAN)
 
     def variance(self) -> Floats:
-        shares = self._rows.shares()
-        return shares.mean * (shares.complement / (shares.total + 1))
+        return self._rows.terms(Term.VARIANCE)
 
     def mean_log(self) -> Floats:
         """E log x."""
-        return self._rows.shares().mean_log()
+        return self._rows.terms(Term.MEAN_LOG)
 
     @cached_property
     def _density(self) -> Density:

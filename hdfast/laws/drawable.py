@@ -7,6 +7,7 @@ from typing import Any
 from hdfast._native.arguments import whole_number
 from hdfast._native.arrays import AnyArray, Floats
 from hdfast._native.progress import Progress
+from hdfast._native.shares import Term
 from hdfast._native.threads import split
 from hdfast.data.limits import fits, quantity, too_large
 from hdfast.graphs.names import Variable, listing
@@ -15,10 +16,10 @@ from hdfast.laws.drawn_query import fill_query
 from hdfast.laws.law import DrawOptions, Law
 from hdfast.laws.parameters import Parameters
 from hdfast.laws.rows import SAMPLER_DOUBLES, DirichletRows
-from hdfast.laws.shares import Shares
 from hdfast.networks.batch import BLOCK_CELLS
+from hdfast.networks.classes import class_logs, class_shares, normalised
 from hdfast.networks.evaluate import Origin, Run
-from hdfast.networks.likelihood import class_logs, log_probabilities
+from hdfast.networks.likelihood import log_probabilities
 from hdfast.networks.network import Network
 from hdfast.networks.question import Evidence, Question
 from hdfast.networks.simulation import Address, RowBuffer
@@ -144,21 +145,27 @@ class DrawableLaw(Law):
         return log_probabilities(  # type: ignore[no-any-return]
             self._structure,
             codes,
-            lambda rows: self._parameters.sums_by_row(Shares.log_mean, rows, workers)[None],
+            lambda rows: self._parameters.sums_by_row(Term.LOG_MEAN, rows, workers)[None],
             lambda: self._log_means(max_bytes),
             workers,
             max_bytes,
         )[0]
 
-    def _class_logs(
+    def _class_probabilities(
         self, target: Variable, codes: list[AnyArray], workers: int | None, max_bytes: float | None
     ) -> Floats:
-        if self._parameters.layout.dense_prefix(len(codes[0])) < len(
-            self._parameters.layout.tables
-        ):
-            return super()._class_logs(target, codes, workers, max_bytes)
-        logs = self._log_means(max_bytes)
-        return class_logs(self._structure, logs, target, codes, workers, max_bytes)[0]  # type: ignore[no-any-return]
+        layout = self._parameters.layout
+        if layout.dense_prefix(len(codes[0])) < len(layout.tables):
+            return super()._class_probabilities(target, codes, workers, max_bytes)
+        structure = self._structure
+        self._require_room(CLOSED_FORM_DOUBLES * self.n_cells, max_bytes, "the mean")
+        means = self._rows().terms(Term.MEAN)[None]
+        if (shares := class_shares(structure, means, target, codes, workers)) is None:
+            logs = class_logs(
+                structure, self._log_means(max_bytes), target, codes, workers, max_bytes
+            )
+            return normalised(logs[0], log=False)
+        return shares[0]  # type: ignore[no-any-return]
 
     def _log_means(self, max_bytes: float | None) -> Floats:
         self._require_room(CLOSED_FORM_DOUBLES * self.n_cells, max_bytes, "the mean")

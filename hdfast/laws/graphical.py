@@ -3,11 +3,14 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from hdfast._native.arrays import Floats
+from hdfast._native.codes import factorize
+from hdfast._native.shares import Term
 from hdfast.data.column import code_type
 from hdfast.data.counts import Counts
 from hdfast.data.dataset import observations_for
@@ -27,7 +30,6 @@ from hdfast.laws.drawable import CLOSED_FORM_DOUBLES, DrawableLaw
 from hdfast.laws.parameters import Parameters, check_ess
 from hdfast.laws.priors import base_prior
 from hdfast.laws.rows import DirichletRows
-from hdfast.laws.shares import Shares, variance
 from hdfast.networks.network import Network
 
 if TYPE_CHECKING:
@@ -120,18 +122,18 @@ class GraphicalLaw(DrawableLaw):
                 raise ValueError(
                     f"the cell {cell!r} must be a tuple with a label for each of {listing(states)}"
                 )
-        codes = []
+        codes, listed = [], list(chain.from_iterable(cells))
         for i, (variable, labels) in enumerate(states.items()):
-            matches = match_labels([cell[i] for cell in cells], labels)
-            if None in matches:
-                states.code(variable, cells[matches.index(None)][i])
-            codes.append(np.array(matches, code_type(len(labels))))
+            indices, found = factorize(listed[i :: len(states)])
+            if None in (matches := match_labels(found, labels)):
+                states.code(variable, cells[(indices == matches.index(None)).argmax()][i])
+            codes.append(np.array(matches, code_type(len(labels))).take(indices))
         return codes
 
     def mean(self, *, max_bytes: float | None = None) -> Network:
         """The network of mean conditional tables. Its joint is the mean of the joint."""
         self._require_room(3 * self._structure.layout.cells, max_bytes, "the mean")
-        return Network._trusted(self._structure, self._rows().mean())
+        return Network._trusted(self._structure, self._rows().terms(Term.MEAN))
 
     def cell_mean(self, cells: Any = None, *, max_bytes: float | None = None) -> Any:
         """The exact mean of a cell's probability.
@@ -139,20 +141,19 @@ class GraphicalLaw(DrawableLaw):
         `cells` is a tuple with a label for each of `variables`, which gives a float; or data,
         which gives a value for each row; or None, for an array with an axis for each variable.
         """
-        return np.exp(self._over_cells(Shares.log_mean, cells, max_bytes))
+        return np.exp(self._over_cells(Term.LOG_MEAN, cells, max_bytes))
 
     def cell_variance(self, cells: Any = None, *, max_bytes: float | None = None) -> Any:
         """The exact variance of a cell's probability. `cells` is as in `cell_mean`."""
-        log_mean = self._over_cells(Shares.log_mean, cells, max_bytes)
-        return variance(log_mean, self._over_cells(Shares.log_spread, cells, max_bytes))[()]
+        log_mean = self._over_cells(Term.LOG_MEAN, cells, max_bytes)
+        log_spread = self._over_cells(Term.LOG_SPREAD, cells, max_bytes)
+        return np.exp(2 * log_mean + log_spread) * -np.expm1(-log_spread)
 
     def cell_mean_log(self, cells: Any = None, *, max_bytes: float | None = None) -> Any:
         """The exact mean of the log of a cell's probability. `cells` is as in `cell_mean`."""
-        return self._over_cells(Shares.mean_log, cells, max_bytes)
+        return self._over_cells(Term.MEAN_LOG, cells, max_bytes)
 
-    def _over_cells(
-        self, term: Callable[[Shares], Floats], cells: Any, max_bytes: float | None
-    ) -> Any:
+    def _over_cells(self, term: Term, cells: Any, max_bytes: float | None) -> Any:
         parameters, layout = self._parameters, self._parameters.layout
         if isinstance(cells, tuple) and not (cells and isinstance(cells[0], list | np.ndarray)):
             return float(parameters.sums_by_row(term, self._codes_of([cells]), None)[0])
@@ -163,7 +164,7 @@ class GraphicalLaw(DrawableLaw):
         if not fits(doubles := 4 * size + CLOSED_FORM_DOUBLES * layout.cells, max_bytes):
             what = f"all {quantity(size)} cells"
             raise too_large(what, doubles, max_bytes, "Name the cells that you need")
-        terms = term(parameters.rows().shares())
+        terms = parameters.rows().terms(term)
         return sum_of_tables(layout, terms, self.variables, list(range(len(layout.tables))))
 
     def kl(self, other: "GraphicalLaw", *, max_bytes: float | None = None) -> float:

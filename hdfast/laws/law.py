@@ -17,7 +17,7 @@ from hdfast.data.dataset import observations_but_for, observations_for
 from hdfast.data.limits import fits, quantity, too_large
 from hdfast.data.states import Labels, States
 from hdfast.graphs.names import Variable, Variables, select
-from hdfast.networks.likelihood import normalised
+from hdfast.networks.classes import normalised
 from hdfast.networks.network import Network
 from hdfast.networks.question import Evidence, Question
 from hdfast.networks.result import QueryResult
@@ -172,9 +172,9 @@ class Law(HoldsArrays, ABC):
         if not fits(rows * width, max_bytes):
             what = f"{width:,} classes for each of {rows:,} rows"
             raise too_large(what, rows * width, max_bytes, "Use fewer rows at a time")
-        return normalised(self._class_logs(target, codes, workers, max_bytes), log=False)
+        return self._class_probabilities(target, codes, workers, max_bytes)
 
-    def _class_logs(
+    def _class_probabilities(
         self, target: Variable, codes: list[AnyArray], workers: int | None, max_bytes: float | None
     ) -> Floats:
         column = codes[self._states.position[target]]
@@ -182,7 +182,7 @@ class Law(HoldsArrays, ABC):
         for state, row in enumerate(logs):
             column[:] = state
             row[:] = self._log_predictive(codes, workers, max_bytes)
-        return logs.T
+        return normalised(logs.T, log=False)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a file that `hdfast.load` reads back exactly. A failure changes nothing."""

@@ -1,7 +1,6 @@
 """The Dirichlet parameters of a graphical law: a prior, plus the counts seen since."""
 
 import math
-from collections.abc import Callable
 from fractions import Fraction
 from numbers import Real
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 
 from hdfast._native.arrays import AnyArray, Floats
 from hdfast._native.pickling import rebuild
+from hdfast._native.shares import Shares, Term
 from hdfast.data.batches import Tally, count_batches
 from hdfast.data.counts import Counts, cell_keys
 from hdfast.data.layout import Layout, margin
@@ -17,10 +17,13 @@ from hdfast.data.lookup import cells_by_row, sums_by_row
 from hdfast.data.sparse import SparseTable
 from hdfast.graphs.names import Variables, listing
 from hdfast.laws.rows import DirichletRows, log_moment, moment, multinomial_coefficient
-from hdfast.laws.shares import Shares
 from hdfast.laws.sparse_moment import sparse_moment
 
 ESS_RANGE = 1e-300, 1e300
+# Searching for a row's cell takes this many times as long as counting it.
+SEARCH_COST = 4
+# In terms found for a whole table: picking one row's cell, and starting on a table.
+PICK_COST, TABLE_COST = 8, 2_000
 
 
 def check_ess(ess: Any) -> float:
@@ -114,20 +117,19 @@ class Parameters:
         counts = None if self.counts is None else self.counts._margins(layout, sources)
         return Parameters(layout, prior, counts)
 
-    def sums_by_row(
-        self, term: Callable[[Shares], Floats], codes: list[AnyArray], workers: int | None
-    ) -> Floats:
+    def sums_by_row(self, term: Term, codes: list[AnyArray], workers: int | None) -> Floats:
         """For each row of data, the sum of `term` over its cell in each table."""
-        layout = self.layout
-        even = isinstance(self.prior, float)
-        n_dense = layout.dense_prefix(len(codes[0])) if even else len(layout.tables)
-        terms = np.zeros(0)
-        if n_dense:
-            rows = self.rows(n_dense)
-            terms = rows.log_means if term is Shares.log_mean else term(rows.shares())
-        sums = sums_by_row(layout, terms[None], codes, n_dense, workers)[0]
+        layout, n_rows = self.layout, len(codes[0])
+        n_dense = len(layout.tables)
+        if isinstance(self.prior, float):
+            n_dense = layout.dense_prefix(SEARCH_COST * n_rows)
+        if (PICK_COST * n_rows + TABLE_COST) * n_dense < layout.offsets[n_dense]:
+            sums = self.rows(n_dense).terms_at(term, cells_by_row(layout, codes, n_dense)).sum(0)
+        else:
+            terms = self.rows(n_dense).terms(term) if n_dense else np.zeros(0)
+            sums = sums_by_row(layout, terms[None], codes, n_dense, workers)[0]
         for index in range(n_dense, len(layout.tables)):
-            sums += term(self._shares_at(index, cell_keys(layout, index, codes, workers)))
+            sums += self._shares_at(index, cell_keys(layout, index, codes, workers)).terms(term)
         return np.asarray(sums)
 
     def log_means_by_table(self, codes: list[AnyArray], workers: int | None) -> Floats:
@@ -136,13 +138,11 @@ class Parameters:
         n_dense = layout.dense_prefix(0) if self.counts is None else self.counts._n_dense
         logs = np.empty((len(layout.tables), len(codes[0])))
         if n_dense:
-            self.rows(n_dense).log_means.take(
-                cells_by_row(layout, codes, n_dense), out=logs[:n_dense]
-            )
+            cells = cells_by_row(layout, codes, n_dense)
+            self.rows(n_dense).log_means.take(cells, out=logs[:n_dense])
         for index in range(n_dense, len(layout.tables)):
-            logs[index] = self._shares_at(
-                index, cell_keys(layout, index, codes, workers)
-            ).log_mean()
+            keys = cell_keys(layout, index, codes, workers)
+            logs[index] = self._shares_at(index, keys).terms(Term.LOG_MEAN)
         return logs
 
     def _shares_at(self, index: int, keys: AnyArray) -> Shares:
@@ -161,8 +161,7 @@ class Parameters:
             in_cell, in_row = seen.values_at(keys), by_row.values_at(keys // table.width)
         alpha = float(cell_weight) + in_cell
         rest = float(cell_weight * (table.width - 1)) + (in_row - in_cell)
-        total = alpha + rest
-        return Shares(alpha, total, np.log(total), alpha / total, rest / total)
+        return Shares(alpha, alpha + rest, rest)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return rebuild, (Parameters, self.layout, self.prior, self.counts)

@@ -11,7 +11,7 @@ from hdfast._native.arrays import AnyArray, Floats, Integers
 from hdfast._native.draws import Sampler
 from hdfast._native.log_gamma import LogSum, log_rising_sum, precise_log_moment, row_sums
 from hdfast._native.pickling import rebuild
-from hdfast.laws.shares import Shares
+from hdfast._native.shares import Shares, Term
 
 # A term is good to about 2e-16 of its size. Up to this much cancellation, the sum keeps 1e-12.
 TOLERATED_CANCELLATION = 1_000
@@ -34,33 +34,27 @@ class DirichletRows:
         return Sampler(self.alpha, self.runs)
 
     @cached_property
-    def log_means(self) -> Floats:
-        return self.shares().log_mean()
-
-    def spread(self, per_row: Floats) -> Floats:
-        """Each row's value, in each of its cells."""
-        if len(per_row) == 1:
-            return per_row
-        return per_row.repeat(self.runs[:, 1].repeat(self.runs[:, 0]))
-
-    def mean(self) -> Floats:
-        if np.isfinite(self.totals).all():
-            return self.alpha / self.spread(self.totals)
-        return DirichletRows(self.alpha * 2.0**-64, self.runs).mean()
-
-    def capped_totals_and_logs(self) -> tuple[Floats, Floats]:
-        if np.isfinite(self.totals).all():
-            return self.totals, np.log(self.totals)
-        # Only a plain Dirichlet's one row can overflow.
-        scaled = row_sums(self.alpha * 2.0**-64, self.runs)
-        return np.full(1, np.finfo(np.float64).max), np.log(scaled) + 64 * math.log(2)
-
     def shares(self) -> Shares:
-        mean = self.mean()
-        major = mean > 0.5
-        minor_sums = self.spread(row_sums(np.where(major, 0, mean), self.runs))
-        total, log_total = (self.spread(x) + 0 * mean for x in self.capped_totals_and_logs())
-        return Shares(self.alpha, total, log_total, mean, np.where(major, minor_sums, 1 - mean))
+        return Shares.of_rows(self.alpha, self.runs)
+
+    @cached_property
+    def log_means(self) -> Floats:
+        return self.shares.terms(Term.LOG_MEAN)
+
+    def terms(self, term: Term) -> Floats:
+        """Do not change a result of log means."""
+        return self.log_means if term == Term.LOG_MEAN else self.shares.terms(term)
+
+    def terms_at(self, term: Term, cells: Integers) -> Floats:
+        """`cells` has a row of positions for each run."""
+        rows, widths = self.runs.T[..., None]
+        first_cells = (rows * widths).cumsum(0) - rows * widths
+        own = ((cells - first_cells) // widths + (rows.cumsum(0) - rows)).ravel()
+        shares = self.shares
+        few = Shares(
+            self.alpha.take(cells.ravel()), shares.totals.take(own), shares.minors.take(own)
+        )
+        return few.terms(term).reshape(cells.shape)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return rebuild, (DirichletRows, self.alpha, self.runs)

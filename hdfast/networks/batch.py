@@ -78,9 +78,7 @@ class Batch:
         """`work` gives an array of this shape for each draw of a block, using `cells` for it."""
         batch = self._as_batch()
         size = len(batch._values)
-        if not fits(doubles := size * math.prod(shape), max_bytes):
-            what = f"{math.prod(shape):,} values for each of {size:,} draws"
-            raise too_large(what, doubles, max_bytes, "Use fewer rows or draws at a time")
+        self._require_room_for(shape, max_bytes)
         step = max(BLOCK_CELLS // max(self._structure.layout.cells, cells), 1)
         if size <= step:
             return work(batch)
@@ -90,6 +88,13 @@ class Batch:
                 results[first:end] = work(batch[first:end])
                 progress.reach(end)
         return results
+
+    def _require_room_for(self, shape: tuple[int, ...], max_bytes: float | None) -> None:
+        """For results of this shape in each draw."""
+        size = 1 if self.size is None else self.size
+        if not fits(doubles := size * math.prod(shape), max_bytes):
+            what = f"{math.prod(shape):,} values for each of {size:,} draws"
+            raise too_large(what, doubles, max_bytes, "Use fewer rows or draws at a time")
 
     def _simulate(
         self,

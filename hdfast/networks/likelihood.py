@@ -1,8 +1,7 @@
-"""The probability of each row of data, and of a target given the rest of it."""
+"""The probability of each row of data, with any missing values summed out."""
 
 import math
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -10,11 +9,9 @@ from hdfast._native.arrays import AnyArray, Floats, Integers
 from hdfast._native.rows import RowTooLargeError, RowWork
 from hdfast._native.threads import split
 from hdfast.data.column import MissingValueError, missing_code
-from hdfast.data.layout import Layout, along
 from hdfast.data.limits import TooLargeError, byte_limit
-from hdfast.data.lookup import sums_by_row
 from hdfast.data.observations import find_holes
-from hdfast.graphs.names import Variable, Variables
+from hdfast.graphs.names import Variables
 from hdfast.networks.buckets import hidden_order
 from hdfast.networks.structure import Structure
 
@@ -98,70 +95,3 @@ def turns_for(structure: Structure, hidden: Variables, last: Variables = ()) -> 
         return turns
 
     return structure.layout.remembered(("turns", hidden, last), plan)
-
-
-def class_logs(
-    structure: Structure,
-    logs: Floats,
-    target: Variable,
-    codes: list[AnyArray],
-    workers: int | None,
-    max_bytes: float | None,
-) -> Floats:
-    """With axes (draw, row, state), up to a constant for each row. The target's codes are 0."""
-    of_complete = partial(_complete_class_logs, structure, logs, target, workers=workers)
-    return log_probabilities(
-        structure, codes, of_complete, lambda: logs, workers, max_bytes, (target,)
-    )
-
-
-def _complete_class_logs(
-    structure: Structure, logs: Floats, target: Variable, codes: list[AnyArray], workers: int | None
-) -> Floats:
-    """Each state of the target is a network of its own, of just the tables that mention it."""
-    width, layout = len(structure.states[target]), structure.layout
-    blanket, cells, others = layout.remembered(
-        ("blanket", target), lambda: _blanket(layout, target)
-    )
-    values = logs[:, cells].reshape(len(logs) * width, blanket.cells)
-    sums = sums_by_row(blanket, values, codes, len(blanket.tables), workers)
-    sums = sums.reshape(len(logs), width, len(codes[0]))
-    if logs.size and logs.min() == -np.inf:
-        impossible = np.where((logs == -np.inf) & others, -np.inf, 0)
-        sums += sums_by_row(layout, impossible, codes, len(layout.tables), workers)[:, None]
-    return sums.swapaxes(1, 2)
-
-
-def normalised(logs: Floats, log: bool) -> Floats:
-    """Class probabilities, or their logs, in the place of `logs`. An impossible row is an error."""
-    tops = logs.max(-1, keepdims=True)
-    if tops.min(initial=0) == -np.inf:
-        *draw, row, _ = np.argwhere(tops == -np.inf)[0]
-        where = "".join(f" in draw {i}" for i in draw)
-        raise ValueError(
-            f"row {row} (counting from 0) has probability 0{where}, whatever its class"
-        )
-    logs -= tops
-    if not log:
-        np.exp(logs, out=logs)
-        logs /= logs.sum(-1, keepdims=True)
-        return logs
-    # The largest stays out of the sum, so that a log next to 0 keeps its digits.
-    ties = (logs == 0).sum(-1, keepdims=True) - 1
-    logs -= np.log1p(np.exp(logs).sum(-1, keepdims=True, where=logs < 0) + ties)
-    return logs
-
-
-def _blanket(layout: Layout, target: Variable) -> tuple[Layout, Integers, AnyArray]:
-    """The tables with the target; their cells for each of its states; and all other cells."""
-    every = np.arange(layout.cells, dtype=np.float64)
-    scopes, tables = [], []
-    for index, table in enumerate(layout.tables):
-        if target in table.variables:
-            rest = tuple(v for v in table.variables if v != target)
-            scopes.append((rest, 0))
-            tables.append(along(layout.view(every, index), table.variables, (target, *rest)))
-    blanket = Layout(layout.states, scopes)
-    cells, others = blanket.flatten(tables).astype(np.int64), np.ones(layout.cells, bool)
-    others[cells] = False
-    return blanket, cells, others

@@ -14,8 +14,9 @@ from hdfast.data.states import Labels, States, as_states
 from hdfast.graphs.dag import Dag, as_dag
 from hdfast.graphs.names import Variable, listing
 from hdfast.networks.batch import Batch
+from hdfast.networks.classes import class_logs, class_shares, normalised
 from hdfast.networks.joint import ROUNDED_SUM, SUM_TOLERANCE, Joint, complete_dag, dag_of
-from hdfast.networks.likelihood import class_logs, log_probabilities, normalised
+from hdfast.networks.likelihood import log_probabilities
 from hdfast.networks.question import Evidence, Question
 from hdfast.networks.result import QueryResult
 from hdfast.networks.simulation import (
@@ -191,11 +192,19 @@ class Network(Batch):
         structure = self._structure
         structure.index_of(target)
         codes = observations_but_for(target, data, structure.states, workers)
+        shape = len(codes[0]), len(structure.states[target])
+        self._require_room_for(shape, max_bytes)
+        if not self._log:
+            values, positive = self._as_batch()._values, self._origin is not None
+            if (
+                shares := class_shares(structure, values, target, codes, workers, positive)
+            ) is not None:
+                return shares[0] if self.size is None else shares
         logs = self._by_blocks(
             lambda block: class_logs(
                 structure, block._as_logs()._values, target, codes, workers, max_bytes
             ),
-            (len(codes[0]), len(structure.states[target])),
+            shape,
             max_bytes,
         )
         return normalised(logs[0] if self.size is None else logs, self._log)
