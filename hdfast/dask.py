@@ -5,16 +5,19 @@ Each task uses one thread, since Dask runs a task on every core.
 
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
 import dask
 import dask.array
 import numpy as np
+from dask.highlevelgraph import HighLevelGraph
 
 from hdfast._native.arguments import whole_number
 from hdfast._native.draws import random_key
 from hdfast._native.threads import split
+from hdfast.data.layout import Layout
 from hdfast.data.partitions import lazy_counts
 from hdfast.graphs.names import Variable
 from hdfast.laws.dirichlet import Dirichlet
@@ -46,7 +49,20 @@ def sample(
     values = _array(_sample, law, options, size, _step(chunk_size, CHUNK_VALUES // cells), (cells,))
     if isinstance(law, Dirichlet):
         return values
-    return {v: one._structure.table(values, v) for v in law.variables}
+    layout = one._structure.layout
+    return {v: _table(values, layout, index) for v, index in one._structure.index.items()}
+
+
+def _table(values: Any, layout: Layout, index: int) -> Any:
+    """One task for each chunk, where slicing and reshaping would take several layers."""
+    shape, first = layout.tables[index].shape, layout.offsets[index]
+    view = partial(_view, slice(first, layout.offsets[index + 1]), shape)
+    tasks = [(view, key) for (key,) in values.__dask_keys__()]
+    return _from_tasks(f"table-{index}-{values.name}", tasks, values, values.chunks[0], shape)
+
+
+def _view(cells: slice, shape: tuple[int, ...], values: Any) -> Any:
+    return values[:, cells].reshape(len(values), *shape)
 
 
 def query(
@@ -110,15 +126,19 @@ def _spans(size: int, step: int) -> list[tuple[int, int]]:
 def _array(
     task: Callable[..., Any], law: Any, options: Any, size: int, step: int, shape: tuple[int, ...]
 ) -> Any:
-    shared = dask.delayed((law, options), traverse=False)
-    return dask.array.concatenate(
-        [
-            dask.array.from_delayed(
-                dask.delayed(task)(shared, first, end), (end - first, *shape), float
-            )
-            for first, end in _spans(size, step)
-        ]
-    )
+    shared, spans = dask.delayed((law, options), traverse=False), _spans(size, step)
+    tasks, draws = [(task, shared.key, *span) for span in spans], [b - a for a, b in spans]
+    return _from_tasks(f"draws-{shared.key}", tasks, shared, draws, shape)
+
+
+def _from_tasks(
+    name: str, tasks: list[Any], source: Any, draws: Any, shape: tuple[int, ...]
+) -> Any:
+    """Each task gives a chunk of so many draws."""
+    layer = {(name, i, *[0] * len(shape)): task for i, task in enumerate(tasks)}
+    graph = HighLevelGraph.from_collections(name, layer, [source])
+    chunks = (tuple(draws), *((length,) for length in shape))
+    return dask.array.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks)))
 
 
 def _sample(shared: tuple[Any, Any], first: int, end: int) -> Any:

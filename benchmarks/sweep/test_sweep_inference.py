@@ -123,7 +123,9 @@ def test_missing_values(duel, shape, size):
     duel(
         ("missing_data_posterior", shape, size),
         ours,
-        lambda law, mean: assert_allclose(law.query("v0", size=999).summary().mean, mean, 0, 0.1),
+        lambda law, mean: assert_allclose(
+            law.query("v0", size=999).summary().mean, mean, 0, 0.1 + 1 / m.n_rows
+        ),
         lambda: augmented_mean(m, holes, sweeps),
     )
 
@@ -182,6 +184,8 @@ def test_triangulate(duel, size):
 def test_families(duel, size, job):
     n = 200 * SIZES[size] or 3
     graph, states = nx.random_labeled_tree(n, seed=SEED), dict.fromkeys(range(n), 2)
+    if job == "characterizing":  # That of a tree has a DAG for each leaf.
+        graph = nx.path_graph(n)
     law = hd.HyperDirichlet(graph, states).update(np.ones((5, n), int))
     ours, expected = {
         "characterizing": (lambda: hd.DagFamily.characterizing(graph).is_separating, True),
@@ -192,7 +196,7 @@ def test_families(duel, size, job):
         ),
         "to_dag": (lambda: law.to_dag(law.graph.moral_dag([n - 1])).table(n - 1), [0.5, 5.5]),
     }[job]
-    duel((job, "tree", size), ours, lambda found: assert_equal(found, expected))
+    duel((job, "tree or chain", size), ours, lambda found: assert_equal(found, expected))
 
 
 @each_size

@@ -182,7 +182,8 @@ def test_predictive_counts(duel, shape, size):
     def peer():
         rng, alphas = np.random.default_rng(0), [c + 1 / c.size for c in m.counts[:2]]
         first, second = hd.reference.sample_tables(alphas, n, rng)
-        return rng.multinomial(1_000, (first[..., None] * second).reshape(n, -1))
+        joint = np.nan_to_num(first[..., None] * second, copy=False)  # Tiny shapes give 0/0.
+        return rng.multinomial(1_000, joint.reshape(n, -1))
 
     duel(
         ("predictive_counts", shape, size),

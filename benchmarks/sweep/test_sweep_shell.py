@@ -1,5 +1,6 @@
 """The commands from start-up to output, and Dask's lazy collections. Both sides use all cores."""
 
+import compileall
 import subprocess
 import sys
 
@@ -57,6 +58,12 @@ for alpha in alphas:
 pyarrow.csv.write_csv(pyarrow.table({f"v{i}": c for i, c in enumerate(columns)}), sys.argv[3])
 """,
 }
+
+
+@pytest.fixture(scope="module", autouse=True)
+def bytecode():
+    """As pip leaves it."""
+    compileall.compile_dir(hd.__path__[0], quiet=1)
 
 
 def python(*arguments):

@@ -136,14 +136,17 @@ def sample(options: Options) -> None:
 
     if (width := len(columns(0, 0))) > MOST_COLUMNS:
         raise ValueError(f"a draw has {width:,} probabilities, too many to write; use hdfast query")
-    if hasattr(law, "sample"):
-        families = map(law.sample(0).dag._family, law.variables)
-        names = [name for f in families for name in cell_names(law._states.among(f), len(f) - 1)]
-    else:
-        names = cell_names(law.states)
-    names = [f"log {name}" for name in names] if options.log else names
     parts = _in_chunks(options.draws, width, "draws", columns)
-    emit(options, ChunkedTable(list(map(Column, names)), parts, (options.draws, width)))
+    named = (Column(f"log {name}" if options.log else name) for name in _names_in_a_draw(law))
+    emit(options, ChunkedTable(named, parts, (options.draws, width)))
+
+
+def _names_in_a_draw(law: Any) -> Iterator[str]:
+    if not hasattr(law, "sample"):
+        yield from cell_names(law.states)
+        return
+    for family in map(law.sample(0).dag._family, law.variables):
+        yield from cell_names(law._states.among(family), len(family) - 1)
 
 
 def simulate(options: Options) -> None:

@@ -1,6 +1,8 @@
-"""Reading Arrow arrays as columns."""
+"""Columns from Arrow arrays, and to them."""
 
+from collections.abc import Sequence
 from datetime import date
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from hdfast._native.arrays import AnyArray
 from hdfast._native.texts import encode_texts
 from hdfast.data.arrays import as_label
 from hdfast.data.column import RawColumn, from_indices, missing_code, too_many_states
-from hdfast.data.states import MOST_STATES, Labels
+from hdfast.data.states import MOST_STATES
 from hdfast.graphs.names import Variable
 
 TEXT_TYPES = pa.string(), pa.large_string(), pa.string_view()
@@ -94,8 +96,19 @@ def _unified(chunked: Any) -> Any:
     return pa.DictionaryArray.from_arrays(pa.concat_arrays(indices), labels)
 
 
-def arrow_labels(labels: Labels) -> Any:
+# These two pass buffers where they can, since `pyarrow.array` takes 0.2 s to load pandas.
+def arrow_labels(labels: Sequence[Any]) -> Any:
     """As text, unless they are of one type that Arrow has."""
     kinds = {float if type(label) is int else type(label) for label in labels}
-    native = len(kinds) == 1 and issubclass(kinds.pop(), str | bytes | float | bool | date)
-    return pa.array(labels if native else list(map(str, labels)))
+    if len(kinds) == 1 and issubclass(kinds.pop(), bytes | float | bool | date):
+        return pa.array(labels)
+    texts = [(label if isinstance(label, str) else str(label)).encode() for label in labels]
+    offsets = np.array([0, *accumulate(map(len, texts))], np.int32)
+    return pa.StringArray.from_buffers(len(texts), *map(pa.py_buffer, (offsets, b"".join(texts))))
+
+
+def arrow_array(values: AnyArray) -> Any:
+    if values.dtype.kind not in "fiu":
+        return pa.array(values)
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(values))]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)

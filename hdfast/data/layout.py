@@ -99,6 +99,10 @@ class Layout(HoldsArrays):
         tables = self.tables[: self._addressable]
         return np.array([(t.cells // t.width, t.width) for t in tables], np.int64).reshape(-1, 2)
 
+    @property
+    def row_widths(self) -> Integers:
+        return self.runs[:, 1].repeat(self.runs[:, 0])
+
     @cached_property
     def counting_plan(self) -> tuple[Integers, Integers, Integers]:
         """The axes, starts and offsets of an hd_tables."""
@@ -131,13 +135,11 @@ class Layout(HoldsArrays):
 
     def flatten(self, listed: Sequence[Floats]) -> Floats:
         """One vector from tables in the order they were listed, with any leading axes kept."""
-        leading = max(
-            (
-                a.shape[: a.ndim - len(self.tables[i].shape)]
-                for a, i in zip(listed, self.place, strict=True)
-            ),
-            key=len,
+        shapes = (
+            a.shape[: a.ndim - len(self.tables[i].shape)]
+            for a, i in zip(listed, self.place, strict=True)
         )
+        leading = next(filter(None, shapes), ())
         values = np.empty((*leading, self.cells))
         for array, index in zip(listed, self.place, strict=True):
             self.view(values, index)[...] = array

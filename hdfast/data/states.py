@@ -30,6 +30,10 @@ class States(FrozenDict[Labels]):
     def position(self) -> dict[Variable, int]:
         return {variable: i for i, variable in enumerate(self)}
 
+    @cached_property
+    def codes(self) -> dict[Variable, dict[Any, int]]:
+        return {v: {label: i for i, label in enumerate(labels)} for v, labels in self.items()}
+
     def shape(self, variables: Iterable[Variable]) -> tuple[int, ...]:
         return tuple([len(self[variable]) for variable in variables])
 

@@ -3,13 +3,14 @@
 import math
 import os
 import re
+from itertools import count, product
 from typing import Any
 
 import numpy as np
 
 from hdfast._native.arrays import Floats
 from hdfast.data.limits import fits, quantity
-from hdfast.data.states import States, as_states
+from hdfast.data.states import Labels, States, as_states
 from hdfast.graphs.names import Variables, distinct, listing, select
 from hdfast.io.bif_text import BifText, Block
 from hdfast.io.compression import decompressing
@@ -84,27 +85,28 @@ def _table(text: BifText, block: Block, states: States, family: Variables) -> Fl
     (*parents, name), shape = family, states.shape(family)
     if not fits(4 * (cells := math.prod(shape)), None) or len(shape) > 60:
         raise text.error(block.place, f"{name!r} has {quantity(cells)} cells, too many to hold")
-    codes = [{label: i for i, label in enumerate(states[v])} for v in parents]
+    statements = list(text.statements(block))
+    # Listing the rows pays only if the block has about as many.
+    listed = (
+        product(*map(states.__getitem__, parents)) if cells <= shape[-1] * len(statements) else ()
+    )
+    row_numbers = dict(zip(listed, count()))
     # By row number, or by keyword.
     entries: dict[Any, list[float]] = {}
-    for statement, place in text.statements(block):
+    for statement, place in statements:
         try:
-            match = _ENTRY.fullmatch(statement)
-            if match is None:
+            if (match := _ENTRY.fullmatch(statement)) is None:
                 raise ValueError("expected '(states)', 'table' or 'default', and then numbers")
-            key = match[2] or _row_number(text.names(match[1], len(parents)), codes, parents)
-            values = list(map(float, match[3].replace(",", " ").split()))
-            if match[3].count(",") >= max(len(values), 1):
-                raise ValueError("a number is missing between its commas")
-            if min(values, default=0) < 0:
-                raise ValueError("a probability is negative")
-            if len(values) != (length := cells if key == "table" else shape[-1]):
-                raise ValueError(f"it has {len(values)} probabilities, and needs {length}")
-            if key != "table" and not abs(sum(values) - 1) <= ROUNDED_SUM:
-                raise ValueError(f"the row sums to {sum(values):g}, and must sum to 1")
-            if key in entries or (entries and "table" in (key, next(iter(entries)))):
+            given, key, numbers = match.groups()
+            if key is None:
+                labels = tuple(text.names(given, len(parents)))
+                if (key := row_numbers.get(labels)) is None:
+                    key = _row_number(labels, states, parents)
+            if key in entries or (entries and (key == "table" or "table" in entries)):
                 raise ValueError("that row is repeated")
-            entries[key] = values
+            entries[key] = _probabilities(
+                numbers, cells if key == "table" else shape[-1], key != "table"
+            )
         except ValueError as error:
             shown = " ".join(statement[:60].split())
             raise text.error(place, f"in the table of {name!r}, at {shown!r}: {error}") from None
@@ -118,17 +120,35 @@ def _table(text: BifText, block: Block, states: States, family: Variables) -> Fl
             cell = states.describe_cell(family[:-1], map(int, np.unravel_index(absent, shape[:-1])))
             cause = f"the table of {name!r} has no row" + (f" for {cell}" if cell else "")
             raise text.error(block.place, cause)
-        rows = np.full((n_rows, shape[-1]), default or 0.0)
-        rows[list(entries)] = np.reshape(list(entries.values()), (-1, shape[-1]))
+        if len(entries) == n_rows:
+            rows = np.array([entries[row] for row in range(n_rows)])
+        else:
+            rows = np.full((n_rows, shape[-1]), default)
+            rows[list(entries)] = np.reshape(list(entries.values()), (-1, shape[-1]))
     return rows.reshape(shape)
 
 
-def _row_number(labels: list[str], codes: list[dict[str, int]], parents: list[str]) -> int:
+def _probabilities(numbers: str, length: int, is_one_row: bool) -> list[float]:
+    values = list(map(float, numbers.replace(",", " ").split()))
+    if numbers.count(",") >= (len(values) or 1):
+        raise ValueError("a number is missing between its commas")
+    if "-" in numbers and min(values) < 0:
+        raise ValueError("a probability is negative")
+    if len(values) != length:
+        raise ValueError(f"it has {len(values)} probabilities, and needs {length}")
+    if is_one_row and not abs(sum(values) - 1) <= ROUNDED_SUM:
+        raise ValueError(f"the row sums to {sum(values):g}, and must sum to 1")
+    return values
+
+
+def _row_number(labels: Labels, states: States, parents: list[str]) -> int:
     if len(labels) != len(parents):
         raise ValueError(f"the row needs a state for each of its parents ({listing(parents)})")
     number = 0
-    for label, code, parent in zip(labels, codes, parents, strict=True):
-        if label not in code:
-            raise ValueError(f"{label!r} is not a state of {parent!r}, which has {listing(code)}")
-        number = number * len(code) + code[label]
+    for label, parent in zip(labels, parents, strict=True):
+        if (code := states.codes[parent].get(label)) is None:
+            raise ValueError(
+                f"{label!r} is not a state of {parent!r}, which has {listing(states[parent])}"
+            )
+        number = number * len(states[parent]) + code
     return number

@@ -5,11 +5,16 @@ import os
 from collections.abc import Iterator
 from itertools import product
 
+from hdfast._native.arrays import Floats
+from hdfast._native.threads import split
 from hdfast.graphs.names import as_texts
 from hdfast.io.atomic import replacing
 from hdfast.io.bif_text import written_name
 from hdfast.io.compression import compressing
 from hdfast.networks.network import Network
+
+# From the first of these, Arrow turns numbers into text several times faster than Python.
+ARROW_CELLS, WRITTEN_CELLS = 1 << 10, 1 << 16
 
 
 def write_bif(network: Network, path: str | os.PathLike[str]) -> None:
@@ -33,8 +38,25 @@ def _lines(network: Network) -> Iterator[str]:
         parents = network.dag.parents[v]
         given = " | " + ", ".join(names[u] for u in parents) if parents else ""
         yield f"probability ( {name}{given} ) {{\n"
-        rows = network.cpt(v).reshape(-1, len(labels[v]))
-        for cell, row in zip(product(*map(labels.__getitem__, parents)), rows, strict=True):
-            start = f"({', '.join(cell)})" if parents else "table"
-            yield f"  {start} {', '.join(map(repr, row.tolist()))};\n"
+        cells = product(*map(labels.__getitem__, parents))
+        for cell, row in zip(cells, _rows(network.cpt(v).reshape(-1, len(labels[v]))), strict=True):
+            yield f"  ({', '.join(cell)}) {row};\n" if parents else f"  table {row};\n"
         yield "}\n"
+
+
+def _rows(table: Floats) -> Iterator[str]:
+    """With the fewest digits that read back exactly."""
+    width = table.shape[1]
+    for first, end in split(len(table), WRITTEN_CELLS // width + 1):
+        texts = _texts(table[first:end].ravel())
+        yield from map(", ".join, zip(*[iter(texts)] * width, strict=True))
+
+
+def _texts(values: Floats) -> list[str]:
+    if len(values) < ARROW_CELLS:
+        return list(map(repr, values.tolist()))
+    import pyarrow
+
+    from hdfast.data.arrow import arrow_array
+
+    return list(arrow_array(values).cast(pyarrow.string()).to_pylist())

@@ -22,7 +22,8 @@ def to_pgmpy(network: Network) -> Any:
         *cards, width = network.cpt(v).shape
         labels = {u: list(network.states[u]) for u in (v, *parents)}
         rows = network.cpt(v).reshape(-1, width)
-        model.add_cpds(TabularCPD(v, width, rows.T.copy(), list(parents), cards, labels))
+        # add_cpds would search all the earlier tables for each.
+        model.cpds.append(TabularCPD(v, width, rows.T.copy(), list(parents), cards, labels))
     return model
 
 

@@ -57,18 +57,27 @@ class Network(Batch):
     def __init__(
         self, dag: Any, states: Mapping[Variable, Any], tables: Mapping[Variable, Any]
     ) -> None:
+        self._set_tables(dag, states, tables, SUM_TOLERANCE)
+
+    def _set_tables(self, dag: Any, states: Any, tables: Any, tolerance: float) -> None:
+        """Rows that only a wider `tolerance` than the usual lets pass are rescaled."""
         structure = Structure(as_dag(dag), as_states(states))
         arrays = structure.read_tables(tables, batches=True)
-        draws = {}
-        for variable, array in zip(structure.states, arrays, strict=True):
-            _check_rows(structure, variable, array)
-            if array.ndim > len(structure.dag._family(variable)):
-                draws[len(array)] = variable
+        named = list(zip(structure.states, arrays, strict=True))
+        draws = {len(a): v for v, a in named if a.ndim > len(structure.dag.parents[v]) + 1}
         if len(draws) > 1:
             (m, u), (n, v), *_ = draws.items()
             raise ValueError(f"tables[{u!r}] has {m} draws, but tables[{v!r}] has {n}")
-        self._structure, self._values = structure, structure.layout.flatten(arrays)
-        self._log, self._origin = False, None
+        values, widths = structure.layout.flatten(arrays), structure.layout.row_widths
+        with np.errstate(over="ignore", invalid="ignore"):
+            sums = np.add.reduceat(values, widths.cumsum() - widths, -1)
+            worst = abs(sums - 1).max(initial=0)
+            if not (values.size and values.min() >= 0 and worst <= 0.99 * tolerance):
+                for variable, array in named:
+                    _check_rows(structure, variable, array, tolerance)
+        if tolerance > SUM_TOLERANCE and worst > SUM_TOLERANCE / 2:
+            values /= np.where(abs(sums - 1) > SUM_TOLERANCE / 2, sums, 1).repeat(widths, -1)
+        self._structure, self._values, self._log, self._origin = structure, values, False, None
 
     @classmethod
     def from_joint(
@@ -97,13 +106,9 @@ class Network(Batch):
     def _from_rounded(
         cls, dag: Any, states: States, tables: Mapping[Variable, Floats]
     ) -> "Network":
-        """The tables are used up."""
-        for table in tables.values():
-            with np.errstate(over="ignore", invalid="ignore"):
-                sums = table.sum(-1, keepdims=True)
-            rounded = (abs(sums - 1) > SUM_TOLERANCE / 2) & (abs(sums - 1) <= ROUNDED_SUM)
-            np.divide(table, sums, out=table, where=rounded)
-        return cls(dag, states, tables)
+        network = cls.__new__(cls)
+        network._set_tables(dag, states, tables, ROUNDED_SUM)
+        return network
 
     @staticmethod
     def from_pgmpy(model: Any) -> "Network":
@@ -300,8 +305,8 @@ class Network(Batch):
         return f"<Network of {listing(self.variables)}{draws}{scale}>"
 
 
-def _check_rows(structure: Structure, variable: Variable, table: Floats) -> None:
+def _check_rows(structure: Structure, variable: Variable, table: Floats, tolerance: float) -> None:
     require_probabilities(table, structure.cell_naming(variable))
     row = cell_naming(variable, structure.dag.parents[variable], structure.states)
     sums = table.sum(-1, np.float64)
-    require(abs(sums - 1) <= SUM_TOLERANCE, sums, lambda at: f"the sum of {row(at)}", "1")
+    require(abs(sums - 1) <= tolerance, sums, lambda at: f"the sum of {row(at)}", "1")

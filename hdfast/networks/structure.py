@@ -68,8 +68,9 @@ class Structure:
         arrays = []
         for variable in self.states:
             table, name = self.layout.tables[self.index[variable]], f"tables[{variable!r}]"
-            axes = self.states.among(table.variables)
-            array = as_numbers(by_labels(tables[variable], axes, name), name)
+            if type(array := tables[variable]) is not np.ndarray:
+                array = by_labels(array, self.states.among(table.variables), name)
+            array = as_numbers(array, name)
             if table.shape not in (array.shape, array.shape[batches:]):
                 raise wrong_shape(variable, array.shape, table.variables, table.shape)
             arrays.append(array)
