@@ -2,7 +2,9 @@
 
 import codecs
 import io
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Any, BinaryIO
 
@@ -19,10 +21,13 @@ from hdfast.io.request import Chunk, Request, Selection
 from hdfast.io.screening import is_total, totals_error
 from hdfast.io.weights import as_weights
 
-BLOCK_BYTES = 1 << 22
+# Each column of a block has a fixed cost, so a wider file gets longer blocks.
+BLOCK_BYTES, BLOCK_COLUMNS = 1 << 22, 1_000
 SAMPLE_BYTES, SAMPLE_LINES = 1 << 20, 200
 # A quoted cell may hold line breaks, but one this long is a quote left open.
 LONGEST_ROW_BYTES = 1 << 25
+# Tries at finding where the row begins that a block ends in.
+MOST_CUTS = 8
 OTHER_FORMATS = {
     b"PK\x03\x04": "a spreadsheet or zip archive; save it as CSV",
     b"\xd0\xcf\x11\xe0": "a spreadsheet; save it as CSV",
@@ -73,7 +78,8 @@ class TextFile:
 
     def _blocks(self) -> Iterator[bytes]:
         yield self._first
-        while block := self._read_lines(BLOCK_BYTES):
+        size = BLOCK_BYTES * min(len(self._header.names) // BLOCK_COLUMNS + 1, 4)
+        while block := self._read_lines(size):
             yield block
 
     def chunks(self) -> Iterator[Chunk]:
@@ -82,15 +88,27 @@ class TextFile:
         for block, result in in_order_ahead(self._parse, self._blocks(), self._request.workers):
             try:
                 chunk = self._parse(unfinished + block) if unfinished else result()
-            except _EndsInQuotesError:
-                if len(unfinished := unfinished + block) > LONGEST_ROW_BYTES:
-                    break
-            else:
                 unfinished = b""
-                yield chunk
+            except _EndsInQuotesError:
+                chunk, unfinished = self._parse_whole_rows(unfinished + block)
+            yield chunk
+            if len(unfinished) > LONGEST_ROW_BYTES:
+                break
         if unfinished:
             line = next((x for x in _lines_of(unfinished) if x.count(b'"') % 2), unfinished)
             raise ValueError(f"a quote is never closed, at {line[:80].decode(errors='replace')!r}")
+
+    def _parse_whole_rows(self, block: bytes) -> tuple[Chunk, bytes]:
+        """Of a block that ends within a cell; and what is left of it."""
+        # Quotes within a cell are doubled, so the last odd run of them opens it. An earlier cell
+        # of its row may have line breaks too, and is opened two such runs before.
+        runs = (run for run in re.finditer(b'"+', block[::-1]) if len(run[0]) % 2)
+        for run in islice(runs, 0, 2 * MOST_CUTS, 2):
+            quote = len(block) - run.end()
+            cut = max(block.rfind(b"\n", 0, quote), block.rfind(b"\r", 0, quote)) + 1
+            with suppress(_EndsInQuotesError):
+                return self._parse(block[:cut]), block[cut:]
+        return self._parse(b""), block
 
     def _parse(self, block: bytes) -> Chunk:
         names, (places, weights, _) = self._header.names, self.selection

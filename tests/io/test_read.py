@@ -339,3 +339,17 @@ def test_public_files():
     with pytest.raises(ValueError, match="missing value in row 0"):
         cad.counts("Smoker")
     assert len(hd.read(public("nltcs_train.csv.gz"))) == 16_181
+
+
+@pytest.mark.parametrize("stray", ["", '5" disk'])
+def test_a_long_file_in_which_most_line_breaks_are_within_cells(tmp_path, monkeypatch, stray):
+    for name, size in {
+        "SAMPLE_BYTES": 2_000,
+        "BLOCK_BYTES": 1_000,
+        "LONGEST_ROW_BYTES": 8_000,
+    }.items():
+        monkeypatch.setattr(f"hdfast.io.text.{name}", size)
+    note = '"' + 'a ""long"" note\n' * 19 + '"'
+    rows = [f"{'xy'[i % 2]},{stray if i == 40 else note}\n" for i in range(900)]
+    (tmp_path / "notes.csv").write_text("".join(["a,note\n", *rows]))
+    assert hd.read(tmp_path / "notes.csv", columns=["a"]).counts("a").tolist() == [450, 450]
