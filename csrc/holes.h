@@ -1,27 +1,29 @@
-/* Exact inference on the missing entries of each row, by variable elimination in logs.
+/* Exact inference on the missing entries of each row, by variable elimination.
 
    Each row has its own holes, so each gets its own small problem: the tables that touch a hole, at
    the row's observed codes. A hole with no observed descendant sums to 1 and is left out. */
 
 #define MOST_SCOPE 62
+/* Without logs, a sum below this may have lost terms that matter. */
+#define LEAST_PLAIN_SUM 1e-100
 
 typedef struct {
     int64_t variable, stride;
 } factor_axis;
 
-typedef struct log_factor {
-    struct log_factor *next; /* In its bucket. */
-    const double *logs;
+typedef struct factor {
+    struct factor *next; /* In its bucket. */
+    const double *values;
     size_t n_axes;
     factor_axis axes[];
-} log_factor;
+} factor;
 
 typedef struct {
     uint32_t code;
     bool open, barren, table_used; /* An open variable is a hole that must be eliminated. */
-    log_factor *bucket;
+    factor *bucket;
     /* After elimination: the weights of its states, for each cell of the variables in `message`. */
-    const log_factor *message;
+    const factor *message;
     const double *weights;
     size_t given_cells, mark;
 } row_variable;
@@ -29,13 +31,14 @@ typedef struct {
 typedef struct {
     const hd_model *model;
     const hd_hole_job *holes;
-    const double *logs;
+    const double *values;
     row_variable *variables;
     int64_t *missing, *open; /* In topological order, and in order of elimination. */
     size_t n_missing, n_open, marks;
     char *arena;
     size_t used, room;
-    double log_total;
+    bool are_logs, underflowed;
+    double log_total, product; /* The row's probability is product exp(log_total). */
     hd_watch *watch;
     bool stopped;
 } row_problem;
@@ -61,21 +64,20 @@ INLINE uint32_t code_at(hd_column column, size_t row) {
 /* Reads the row, and says whether it differs from the one before. */
 static hd_status read_row(row_problem *p, size_t row, bool *changed) {
     const hd_model *m = p->model;
-    size_t n_before = p->n_missing, n = 0;
-    for (size_t i = 0; i < m->tables.n_columns; i++) {
-        int64_t v = m->order[i];
-        hd_column column = m->tables.columns[v];
+    size_t n_before = p->n_missing, n = 0, differences = 0;
+    for (const int64_t *v = m->order, *end = v + m->tables.n_columns; v < end; v++) {
+        hd_column column = m->tables.columns[*v];
         uint32_t code = code_at(column, row);
         if (code < column.states) {
-            *changed |= p->variables[v].code != code;
-            p->variables[v].code = code;
+            differences |= p->variables[*v].code ^ code;
+            p->variables[*v].code = code;
             continue;
         }
         if (code != (column.bytes == 1 ? UINT8_MAX : UINT16_MAX)) return HD_BAD_CODE;
-        *changed |= n >= n_before || p->missing[n] != v;
-        p->missing[n++] = v;
+        differences |= (size_t)(p->missing[n] ^ *v);
+        p->missing[n++] = *v;
     }
-    *changed |= n != n_before;
+    *changed |= differences || n != n_before;
     p->n_missing = n;
     return HD_OK;
 }
@@ -99,10 +101,16 @@ static void find_open_holes(row_problem *p) {
     }
 }
 
+INLINE void join_total(row_problem *p, double value) {
+    if (p->are_logs) p->log_total += value;
+    else if (value < LEAST_PLAIN_SUM) p->underflowed = true;
+    else if ((p->product *= value) < LEAST_PLAIN_SUM) p->log_total += log(p->product), p->product = 1;
+}
+
 /* A factor waits for the first of its variables to go. */
-INLINE void put_in_bucket(row_problem *p, log_factor *f) {
+INLINE void put_in_bucket(row_problem *p, factor *f) {
     if (!f->n_axes) {
-        p->log_total += *f->logs;
+        join_total(p, *f->values);
         return;
     }
     int64_t first = f->axes[0].variable;
@@ -112,7 +120,7 @@ INLINE void put_in_bucket(row_problem *p, log_factor *f) {
 }
 
 /* The cell of v's table at the current codes. With `f`, also its axes over the open holes. */
-INLINE const double *table_cell(const row_problem *p, int64_t v, log_factor *f) {
+INLINE const double *table_cell(const row_problem *p, int64_t v, factor *f) {
     const hd_tables *t = &p->model->tables;
     int64_t table = p->model->table_of[v], cell = t->offsets[table], stride = 1;
     for (int64_t i = t->starts[table + 1]; i-- > t->starts[table];) {
@@ -120,22 +128,22 @@ INLINE const double *table_cell(const row_problem *p, int64_t v, log_factor *f) 
         if (f && p->variables[u].open) f->axes[f->n_axes++] = (factor_axis){u, stride};
         cell += stride * p->variables[u].code, stride *= t->columns[u].states;
     }
-    return p->logs + cell;
+    return p->values + cell;
 }
 
 static bool add_table(row_problem *p, int64_t v) {
     if (p->variables[v].barren || p->variables[v].table_used) return true;
     p->variables[v].table_used = true;
-    log_factor *f = take(p, sizeof *f + (MOST_SCOPE + 1) * sizeof(factor_axis));
+    factor *f = take(p, sizeof *f + (MOST_SCOPE + 1) * sizeof(factor_axis));
     if (!f) return false;
-    f->n_axes = 0, f->logs = table_cell(p, v, f);
+    f->n_axes = 0, f->values = table_cell(p, v, f);
     p->used -= (MOST_SCOPE + 1 - f->n_axes) * sizeof(factor_axis);
     put_in_bucket(p, f);
     return true;
 }
 
-/* Adds a factor to the table over `scope`, whose first axis is the fastest. */
-INLINE void add_factor(const row_problem *p, const log_factor *f, const factor_axis *scope,
+/* Joins a factor to the table over `scope`, whose first axis is the fastest. */
+INLINE void add_factor(const row_problem *p, const factor *f, const factor_axis *scope,
                        size_t n_axes, int64_t *restrict offsets, double *restrict table) {
     size_t cells = 1;
     offsets[0] = 0;
@@ -151,13 +159,24 @@ INLINE void add_factor(const row_problem *p, const log_factor *f, const factor_a
         cells = more;
     }
     for (size_t i = 0; i < cells; i++) {
-        table[i] += f->logs[offsets[i]];
+        table[i] = join(table[i], f->values[offsets[i]], !p->are_logs);
         KEEP_SCALAR;
     }
 }
 
+INLINE void sum_slabs(const double *table, size_t states, size_t n, double *sums) {
+    for (size_t i = 0; i < n; i++) {
+        double sum = 0;
+        for (size_t x = 0; x < states; x++) {
+            sum += table[x * n + i];
+            KEEP_SCALAR;
+        }
+        sums[i] = sum;
+    }
+}
+
 /* Turns `table`, of `states` slabs of n logs, into weights, and `logs` into the logs of their sums. */
-INLINE void sum_out(double *table, size_t states, size_t n, double *logs, double *sums) {
+INLINE void sum_logs(double *table, size_t states, size_t n, double *logs, double *sums) {
     for (size_t i = 0; i < n; i++) {
         double top = -0x1p1023;
         for (size_t x = 0; x < states; x++) top = table[x * n + i] > top ? table[x * n + i] : top;
@@ -165,11 +184,7 @@ INLINE void sum_out(double *table, size_t states, size_t n, double *logs, double
         logs[i] = top;
     }
     for (size_t i = 0; i < states * n; i += LANES) store(table + i, exponential(load(table + i)));
-    for (size_t i = 0; i < n; i++) {
-        double sum = 0;
-        for (size_t x = 0; x < states; x++) sum += table[x * n + i];
-        sums[i] = sum;
-    }
+    sum_slabs(table, states, n, sums);
     for (size_t i = 0; i < n; i += LANES) {
         f64v logs_of_sums =
             log_or_minus_infinity((f64v)load_first(sums + i, smaller(LANES, n - i)));
@@ -179,11 +194,11 @@ INLINE void sum_out(double *table, size_t states, size_t n, double *logs, double
 
 static bool eliminate_hole(row_problem *p, int64_t v) {
     row_variable *x = &p->variables[v];
-    log_factor *message = take(p, sizeof *message + (MOST_SCOPE + 1) * sizeof(factor_axis));
+    factor *message = take(p, sizeof *message + (MOST_SCOPE + 1) * sizeof(factor_axis));
     if (!message) return false;
     size_t n_axes = 0, given = 1, states = states_of(p, v);
     x->mark = ++p->marks;
-    for (const log_factor *f = x->bucket; f; f = f->next)
+    for (const factor *f = x->bucket; f; f = f->next)
         for (const factor_axis *axis = f->axes; axis < f->axes + f->n_axes; axis++) {
             if (p->variables[axis->variable].mark == p->marks) continue;
             p->variables[axis->variable].mark = p->marks;
@@ -198,19 +213,20 @@ static bool eliminate_hole(row_problem *p, int64_t v) {
     void *scratch = take(p, cells * sizeof(double));
     if (!scratch) return false;
     p->used -= cells * sizeof(double);
-    double *logs = table + cells + LANES;
-    for (size_t i = 0; i < cells + given + LANES; i += LANES) store(table + i, splat(0));
-    for (const log_factor *f = x->bucket; f; f = f->next)
+    double *sums = table + cells + LANES;
+    for (size_t i = 0; i < cells + given + LANES; i += LANES) store(table + i, splat(!p->are_logs));
+    for (const factor *f = x->bucket; f; f = f->next)
         add_factor(p, f, message->axes, n_axes + 1, scratch, table);
-    sum_out(table, states, given, logs, scratch);
-    message->logs = logs, x->message = message, x->weights = table, x->given_cells = given;
+    if (p->are_logs) sum_logs(table, states, given, sums, scratch);
+    else sum_slabs(table, states, given, sums);
+    message->values = sums, x->message = message, x->weights = table, x->given_cells = given;
     put_in_bucket(p, message);
     return !(p->stopped = must_stop(p->watch, 16 * cells));
 }
 
 static bool eliminate_holes(row_problem *p) {
     const hd_model *m = p->model;
-    p->used = 0, p->log_total = 0;
+    p->used = 0, p->log_total = 0, p->product = 1, p->underflowed = false;
     find_open_holes(p);
     for (const int64_t *v = p->open; v < p->open + p->n_open; v++) {
         if (!add_table(p, *v)) return false;
@@ -222,13 +238,11 @@ static bool eliminate_holes(row_problem *p) {
     return true;
 }
 
-/* What the tables without an open hole add to the log total. */
-static double log_of_untouched(const row_problem *p) {
-    double sum = 0;
+/* Joins the tables without an open hole to the total. */
+static void join_untouched(row_problem *p) {
     for (size_t v = 0; v < p->model->tables.n_columns; v++)
         if (!p->variables[v].barren && !p->variables[v].table_used)
-            sum += *table_cell(p, (int64_t)v, NULL);
-    return sum;
+            join_total(p, *table_cell(p, (int64_t)v, NULL));
 }
 
 static hd_status solve_row(row_problem *p) {
@@ -246,8 +260,8 @@ static hd_status solve_row(row_problem *p) {
 static void write_class_logs(const row_problem *p, double *out) {
     for (size_t x = 0; x < states_of(p, p->holes->target); x++) {
         out[x] = p->log_total > -INFINITY ? 0 : -INFINITY;
-        for (const log_factor *f = p->variables[p->holes->target].bucket; f; f = f->next)
-            out[x] += f->logs[(int64_t)x * f->axes[0].stride];
+        for (const factor *f = p->variables[p->holes->target].bucket; f; f = f->next)
+            out[x] += f->values[(int64_t)x * f->axes[0].stride];
     }
 }
 
@@ -270,14 +284,15 @@ static hd_status solve_holes(const hd_model *model, const hd_row_job *job, const
     size_t n = model->tables.n_columns;
     row_problem p;
     hd_status status = open_problem(&p, model, holes, job->watch) ? HD_OK : HD_NO_MEMORY;
+    p.are_logs = true;
     for (size_t network = job->first_network; !status && network < job->end_network; network++) {
-        p.logs = job->values + network * (size_t)model->tables.offsets[n];
+        p.values = job->values + network * (size_t)model->tables.offsets[n];
         for (size_t row = job->first_row; !status && row < job->end_row; row++) {
             bool changed = row == job->first_row;
             size_t place = network * job->n_rows + (*failed_row = row);
             if ((status = read_row(&p, row, &changed)) || (changed && (status = solve_row(&p))))
                 break;
-            if (changed) p.log_total += log_of_untouched(&p);
+            if (changed) join_untouched(&p);
             holes->log_totals[place] = p.log_total;
             if (holes->class_logs)
                 write_class_logs(&p, holes->class_logs + place * states_of(&p, holes->target));

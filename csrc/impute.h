@@ -5,17 +5,18 @@
 
    Under a weak prior, rows that are alike hold each other in place. So each sweep also takes a block
    of them out and draws them back one by one, as a Metropolis-Hastings proposal. Its weight is the
-   product of each row's probability of its observed entries, given those before it. */
+   product of each row's probability of its observed entries, given those before it.
+
+   The means are held as they are until some row underflows, and from then on as logs. */
 
 typedef struct {
     row_problem problem;
     const hd_imputation *job;
-    double *logs, *scratch;
+    double *means, *scratch;
     size_t row; /* The one that the problem holds. */
 } imputer;
 
-/* Sets the logs of the means of one Dirichlet row. */
-static void refresh_row(const imputer *m, size_t first, size_t width) {
+APART void refresh_logs(const imputer *m, size_t first, size_t width) {
     double total = 0, *alpha = m->scratch;
     for (size_t x = 0; x < width; x++)
         total += alpha[x] = m->job->alpha[first + x] + m->job->counts[first + x];
@@ -25,15 +26,57 @@ static void refresh_row(const imputer *m, size_t first, size_t width) {
         f64v logs = total < 0x1p900
                         ? log_ratio(shape * 0x1p64, splat(total * 0x1p64), (shape - total) * 0x1p64)
                         : log_or_minus_infinity(shape / total);
-        store_first(m->logs + first + x, logs, lanes);
+        store_first(m->means + first + x, logs, lanes);
     }
+}
+
+INLINE void refresh_plain(const double *alpha, const double *counts, size_t width,
+                          double *restrict means) {
+    double total = 0;
+    for (size_t x = 0; x < width; x++) {
+        total += means[x] = alpha[x] + counts[x];
+        KEEP_SCALAR; /* A vector load would wait for the count that has just been stored. */
+    }
+    for (size_t x = 0; x < width; x++) {
+        means[x] /= total;
+        KEEP_SCALAR;
+    }
+}
+
+/* Sets the means of one Dirichlet row. */
+INLINE void refresh_row(const imputer *m, size_t first, size_t width) {
+    const double *alpha = m->job->alpha + first, *counts = m->job->counts + first;
+    if (m->problem.are_logs) refresh_logs(m, first, width);
+    else if (width == 2) refresh_plain(alpha, counts, 2, m->means + first);
+    else if (width == 3) refresh_plain(alpha, counts, 3, m->means + first);
+    else refresh_plain(alpha, counts, width, m->means + first);
+}
+
+static void refresh_all(const imputer *m) {
+    const hd_model *model = m->problem.model;
+    for (size_t v = 0; v < model->tables.n_columns; v++) {
+        const int64_t *offset = model->tables.offsets + model->table_of[v];
+        size_t width = model->tables.columns[v].states;
+        for (size_t cell = (size_t)offset[0]; cell < (size_t)offset[1]; cell += width)
+            refresh_row(m, cell, width);
+    }
+}
+
+/* With `whole`, the total is that of all the row's observed entries. */
+static hd_status solve_safely(imputer *m, bool whole) {
+    row_problem *p = &m->problem;
+    hd_status status = solve_row(p);
+    if (!status && whole) join_untouched(p);
+    if (status || !p->underflowed) return status;
+    p->are_logs = true, refresh_all(m);
+    return solve_safely(m, whole);
 }
 
 INLINE void count_in_table(imputer *m, int64_t v, double amount) {
     row_problem *p = &m->problem;
     if (p->variables[v].mark == p->marks) return;
     p->variables[v].mark = p->marks;
-    size_t cell = (size_t)(table_cell(p, v, NULL) - p->logs);
+    size_t cell = (size_t)(table_cell(p, v, NULL) - p->values);
     m->job->counts[cell] += amount;
     refresh_row(m, cell - p->variables[v].code, states_of(p, v));
 }
@@ -83,10 +126,10 @@ static void draw_holes(imputer *m, const random_stream *stream) {
     for (const int64_t *v = p->missing; v < p->missing + p->n_missing; v++) {
         if (!p->variables[*v].barren) continue;
         size_t states = states_of(p, *v);
-        const double *logs = table_cell(p, *v, NULL);
-        for (size_t i = 0; i < states; i += LANES)
-            store(weights + i, exponential((f64v)load_first(logs + i, smaller(LANES, states - i))));
-        p->variables[*v].code = weighted_state(weights, 1, states, *uniforms++);
+        const double *means = table_cell(p, *v, NULL);
+        for (size_t i = 0; p->are_logs && i < states; i += LANES)
+            store(weights + i, exponential((f64v)load_first(means + i, smaller(LANES, states - i))));
+        p->variables[*v].code = weighted_state(p->are_logs ? weights : means, 1, states, *uniforms++);
     }
 }
 
@@ -121,7 +164,7 @@ static hd_status redraw_rows(imputer *m, random_stream *stream, size_t sweep, si
     for (size_t row = 0; row < n_rows; row++) {
         TRY(recall_row(m, row));
         count_row(m, -1, false);
-        TRY(solve_row(&m->problem));
+        TRY(solve_safely(m, false));
         seek(stream, sweep, ROWS_OF_A_NETWORK, row);
         draw_holes(m, stream), count_row(m, 1, false), store_holes(m);
     }
@@ -140,16 +183,16 @@ static hd_status redraw_block(imputer *m, random_stream *stream, size_t sweep, s
     for (size_t i = length; i--;) {
         TRY(recall_row(m, (size_t)rows[i]));
         count_row(m, -1, true);
-        TRY(solve_row(p));
-        gain -= p->log_total + log_of_untouched(p), n_holes += p->n_missing;
+        TRY(solve_safely(m, true));
+        gain -= p->log_total + log(p->product), n_holes += p->n_missing;
     }
     uint16_t *before = malloc(n_holes * sizeof *before), *next = before;
     hd_status status = before ? HD_OK : HD_NO_MEMORY;
     for (size_t i = 0; !status && i < length && !(status = recall_row(m, (size_t)rows[i])); i++) {
         for (size_t k = 0; k < p->n_missing; k++)
             *next++ = (uint16_t)p->variables[p->missing[k]].code;
-        if ((status = solve_row(p))) break;
-        gain += p->log_total + log_of_untouched(p);
+        if ((status = solve_safely(m, true))) break;
+        gain += p->log_total + log(p->product);
         seek(stream, sweep, ROWS_OF_A_NETWORK, n_rows + i);
         draw_holes(m, stream), count_row(m, 1, true), store_holes(m);
     }
@@ -168,17 +211,12 @@ static hd_status impute(const hd_model *model, const hd_row_job *rows, const hd_
                         const hd_imputation *job, size_t *failed_row) {
     const hd_tables *t = &model->tables;
     size_t n = t->n_columns;
-    imputer m = {.job = job, .logs = malloc((size_t)t->offsets[n] * sizeof(double))};
+    imputer m = {.job = job, .means = malloc((size_t)t->offsets[n] * sizeof(double))};
     m.scratch = malloc((n + UINT16_MAX + 3 * LANES) * sizeof(double));
-    bool ready = open_problem(&m.problem, model, holes, rows->watch) && m.logs && m.scratch;
+    bool ready = open_problem(&m.problem, model, holes, rows->watch) && m.means && m.scratch;
     hd_status status = ready ? HD_OK : HD_NO_MEMORY;
-    m.problem.logs = m.logs;
-    for (size_t v = 0; ready && v < n; v++) {
-        const int64_t *offset = t->offsets + model->table_of[v];
-        for (size_t cell = (size_t)offset[0]; cell < (size_t)offset[1];
-             cell += t->columns[v].states)
-            refresh_row(&m, cell, t->columns[v].states);
-    }
+    m.problem.values = m.means;
+    if (ready) refresh_all(&m);
     random_stream stream;
     set_key(&stream, rows->key);
     for (size_t sweep = rows->first_network; !status && sweep < rows->end_network; sweep++) {
@@ -186,6 +224,6 @@ static hd_status impute(const hd_model *model, const hd_row_job *rows, const hd_
         if (!status && rows->n_rows > 1) status = redraw_block(&m, &stream, sweep, rows->n_rows);
     }
     *failed_row = m.row;
-    close_problem(&m.problem), free(m.logs), free(m.scratch);
+    close_problem(&m.problem), free(m.means), free(m.scratch);
     return status;
 }

@@ -111,19 +111,24 @@ static void share_terms(const hd_shares *s, hd_term term, double *out) {
     write_terms(term, s->alpha + done, &rows, n, s->scale, out + done);
 }
 
+INLINE double minor_sum(const double *values, size_t width, double total) {
+    if (width <= 16) {
+        double sum = 0;
+        for (size_t i = 0; i < width; i++) sum += values[i] * (values[i] <= 0.5 * total);
+        return sum;
+    }
+    f64v top = load(values + width - LANES);
+    for (size_t i = 0; i + LANES <= width; i += LANES) top = maximum(top, load(values + i));
+    double largest = reduce_lanes(top, true);
+    if (!(largest > 0.5 * total)) return total;
+    size_t major = 0;
+    while (values[major] < largest) major++;
+    return precise_sum(values, major, 1).high[0] +
+           precise_sum(values + major + 1, width - major - 1, 1).high[0];
+}
+
 static void minor_sums(const double *values, hd_run run, const double *totals, double *sums) {
     size_t width = (size_t)run.width;
-    for (size_t row = 0; row < (size_t)run.rows; row++, values += width) {
-        f64v half = splat(0.5 * totals[row]);
-        pair sum = as_pair(splat(0));
-        if (width > 16)
-            for (size_t i = 0; i < width; i += LANES) {
-                f64v x = (f64v)load_first(values + i, smaller(LANES, width - i));
-                accumulate(&sum, choose(less(half, x), splat(0), x));
-            }
-        else
-            for (size_t i = 0; i < width; i++)
-                sum.high += choose(less(half, splat(values[i])), splat(0), splat(values[i]));
-        sums[row] = (width > 16 ? sum_lanes(sum) : sum).high[0];
-    }
+    for (size_t row = 0; row < (size_t)run.rows; row++)
+        sums[row] = minor_sum(values + row * width, width, totals[row]);
 }

@@ -199,3 +199,11 @@ def test_an_interrupted_write_leaves_the_previous_file_whole(run, tmp_path):
         job.send_signal(signal.SIGTERM)
     assert (job.returncode, (tmp_path / "rows.csv").read_text()) == (143, "before")
     assert not list(tmp_path.glob(".*.part"))
+
+
+@pytest.mark.parametrize(("output", "unused"), [("rows.npy", "pyarrow"), ("rows.csv", "pandas")])
+def test_a_command_loads_no_library_that_it_does_not_need(tmp_path, output, unused):
+    hd.HyperDirichlet("a:b", {"a": ["x", "é"], "b": 2}).save(tmp_path / "law")
+    script = f"import sys, hdfast.cli as c; exit(c.main(sys.argv[1:]) or {unused!r} in sys.modules)"
+    arguments = ["simulate", tmp_path / "law", "-n", "5", "-o", tmp_path / output]
+    assert subprocess.run([sys.executable, "-c", script, *arguments]).returncode == 0

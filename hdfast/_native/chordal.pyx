@@ -14,7 +14,9 @@ ctypedef Py_ssize_t vertex
 
 
 cdef vertex[::1] filled(vertex n, vertex value):
-    return np.full(n, value, np.intp)
+    cdef vertex[::1] values = np.empty(n, np.intp)
+    values[:] = value
+    return values
 
 
 @cython.final
@@ -24,9 +26,16 @@ cdef class Lists:
     cdef vertex[::1] starts, ends, items
 
     def __cinit__(self, room):
-        self.starts = np.concatenate(([0], np.cumsum(room))).astype(np.intp)
-        self.ends = self.starts[:len(room)].copy()
-        self.items = np.empty(self.starts[len(room)], np.intp)
+        cdef vertex v, n = len(room)
+        self.starts, self.ends = filled(n + 1, 0), filled(n, 0)
+        for v in range(n):
+            self.ends[v] = self.starts[v]
+            self.starts[v + 1] = self.starts[v] + <vertex> room[v]
+        self.items = np.empty(self.starts[n], np.intp)
+
+    cdef Lists emptied(self):
+        """New lists with as much room."""
+        return Lists([self.starts[v + 1] - self.starts[v] for v in range(self.ends.shape[0])])
 
     cdef inline void append(self, vertex v, vertex item) noexcept:
         self.items[self.ends[v]] = item
@@ -51,7 +60,7 @@ cdef class Lists:
 
 cdef Lists sorted_neighbours(Lists arrows):
     """Turns symmetric lists around, which sorts them, and drops repeats."""
-    cdef Lists out = Lists(np.diff(arrows.starts))
+    cdef Lists out = arrows.emptied()
     cdef vertex v, i, u
     for v in range(arrows.ends.shape[0]):
         for i in range(arrows.starts[v], arrows.ends[v]):
@@ -105,7 +114,7 @@ cdef class Search:
         # Ring n + k links the unvisited vertices that have k visited neighbours.
         cdef vertex[::1] after = np.arange(2 * n + 1), before = np.arange(2 * n + 1)
         cdef vertex[::1] done = filled(n, 0)
-        self.parents, self.visited = Lists(np.diff(graph.starts)), filled(n, 0)
+        self.parents, self.visited = graph.emptied(), filled(n, 0)
         for v in range(n):
             link(after, before, v, n)
         for step in range(n):

@@ -99,6 +99,10 @@ class Layout(HoldsArrays):
         tables = self.tables[: self._addressable]
         return np.array([(t.cells // t.width, t.width) for t in tables], np.int64).reshape(-1, 2)
 
+    @cached_property
+    def size_array(self) -> Integers:
+        return np.array(self.sizes[: self._addressable], np.int64)
+
     @property
     def row_widths(self) -> Integers:
         return self.runs[:, 1].repeat(self.runs[:, 0])

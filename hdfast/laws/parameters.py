@@ -51,13 +51,14 @@ class Parameters:
         n_tables = len(layout.tables) if n_tables is None else n_tables
         if cached is not None and cached[0] == n_tables:
             return cached[1]
+        counts = None if self.counts is None else self.counts._prefix(n_tables)
         if isinstance(self.prior, float):
-            sizes = np.array(layout.sizes[:n_tables], np.int64)
+            sizes = layout.size_array[:n_tables]
             alpha = (self.prior / sizes).repeat(sizes)
+            if counts is not None:
+                alpha += counts
         else:
-            alpha = self.prior
-        if self.counts is not None:
-            alpha = alpha + self.counts._prefix(n_tables)
+            alpha = self.prior if counts is None else self.prior + counts
         rows = DirichletRows(alpha, layout.runs[:n_tables])
         self._rows = n_tables, rows
         return rows

@@ -34,10 +34,11 @@ def class_shares(
     except MissingValueError:
         return None
     if not positive and len(others.tables):
-        few = len(codes[0]) * len(others.tables) < layout.cells
-        tested = joined_by_row(layout, values, codes, others, True, workers) if few else values
-        if not tested.min(initial=1) > 0:
-            return None
+        few_rows = len(codes[0]) * len(others.tables) < layout.cells
+        if few_rows or not values.min(initial=1) > 0:
+            rest = joined_by_row(layout, values, codes, others, True, workers)
+            if not rest.min(initial=1) > 0:
+                return None
     products = products.reshape(len(values), blanket.n_classes, len(codes[0]))
     totals = products.sum(1, keepdims=True)
     if not totals.min(initial=1) >= SAFE_SUM:

@@ -111,3 +111,26 @@ def test_codes_changed_later_are_caught(simd, k, rows):
     codes[rows - 1, 1] = 201
     with pytest.raises(ValueError, match=f"column 'b' has the code 201 in row {rows - 1}"):
         hd.HyperDirichlet("a:b:c", data.states).update(data)
+
+
+def test_middling_tables_that_fill_several_groups(simd):
+    rng = np.random.default_rng(5)
+    cards = dict(enumerate(rng.choice([16, 40, 100, 250], 60).tolist()))
+    columns = {v: rng.integers(0, k, 40_001, np.uint8) for v, k in cards.items()}
+    law = hd.DagDirichlet({v: [v - 1] for v in range(1, 60)}, cards).update(columns)
+    for v, counts in enumerate(hd.reference.count(columns, cards, np.c_[:59, 1:60]), 1):
+        np.testing.assert_allclose(law.table(v), counts + 1 / counts.size, rtol=1e-14)
+
+
+@pytest.mark.parametrize("k", [126, 127, 128, 255, 256, 32_767, 32_768, 65_535])
+def test_a_frame_keeps_the_last_state_apart_from_a_hole(k):
+    data = hd.Dataset({"a": [k - 1, None, 0]}, {"a": k})
+    frame = data.to_pandas()
+    assert list(frame["a"].cat.codes) == [k - 1, -1, 0]
+    frame.iloc[2, 0] = 1
+    assert data.to_pandas().iloc[2, 0] == 0
+
+
+def test_a_frame_keeps_labels_that_are_equal_but_of_other_types():
+    frame = hd.Dataset({"a": [0, 1], "b": [False, True]}).to_pandas()
+    assert [frame[v].cat.categories.dtype.kind for v in "ab"] == ["i", "b"]

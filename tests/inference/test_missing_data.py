@@ -115,3 +115,19 @@ def test_equal_rows_do_not_hold_each_other_in_place(copies):
     for seed in range(6):
         posterior = hd.missing_data_posterior(prior, rows, rng=seed, draws=1_000)
         assert posterior.class_probabilities("b", {"a": [0]})[0, 0] == pytest.approx(0.5, abs=0.15)
+
+
+@pytest.mark.parametrize(("children", "ess"), [(1_500, 4), (2, 1e-200)])
+def test_rows_too_improbable_for_a_double_are_imputed_in_logs(simd, children, ess):
+    prior = hd.DagDirichlet(
+        {v: [0] for v in range(1, children + 1)}, dict.fromkeys(range(children + 1), 2), ess=ess
+    )
+    rows = np.array(
+        [[0] * (children + 1), [1] * (children + 1)] * 2 + [[-1] + [0, 1] * (children // 2)]
+    )
+    logs = [prior.log_marginal_likelihood(np.where(rows < 0, state, rows)) for state in (0, 1)]
+    assert logs[0] - prior.log_marginal_likelihood(rows[:-1]) < np.log(1e-100)
+    posterior = hd.missing_data_posterior(prior, rows, rng=0, draws=600)
+    drawn = [data.counts([0])[1] - 2 for data in posterior.completed(600)]
+    shares = np.exp(logs - np.logaddexp(*logs))
+    assert counts_fit(np.bincount(np.int64(drawn), minlength=2), shares) > THRESHOLD

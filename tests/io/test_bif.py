@@ -133,3 +133,14 @@ def test_every_network_that_ships_with_pgmpy_loads():
         pytest.skip("needs the networks that ship with pgmpy")
     sizes = {path.name: len(hd.read_bif(path).variables) for path in paths}
     assert (sizes["munin.bif.gz"], sizes["diabetes.bif.gz"]) == (1_041, 413)
+
+
+def test_a_large_table_keeps_every_digit_for_hdfast_and_its_peers(tmp_path):
+    network = hd.DagDirichlet(
+        {"b": ["a"]}, {"a": ["x", "y"] + [f"s{i}" for i in range(700)], "b": list("pqr")}, ess=30
+    ).sample(rng=0)
+    assert {0, 1} < set(network.cpt("b").flat)
+    network.write_bif(path := tmp_path / "large.bif")
+    np.testing.assert_array_equal(hd.read_bif(path).cpt("b"), network.cpt("b"))
+    theirs = pytest.importorskip("pgmpy.readwrite").BIFReader(path).get_model()
+    np.testing.assert_allclose(hd.from_pgmpy(theirs).cpt("b"), network.cpt("b"), 1e-15)

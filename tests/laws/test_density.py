@@ -222,3 +222,15 @@ def test_cell_moments_need_no_table():
     assert law.cell_mean((0,) * 70) == pytest.approx(2.0**-72, rel=1e-13)
     with pytest.raises(hd.TooLargeError, match="Name the cells"):
         law.cell_mean()
+
+
+def test_a_few_cells_of_large_tables_against_mpmath(simd):
+    rng, states = np.random.default_rng(0), {"a": 90, "b": 101}
+    tables = {"a": 10 ** rng.uniform(-3, 3, 90), "b": 10 ** rng.uniform(-3, 3, (90, 101))}
+    tables["a"][89], tables["b"][89, 100] = 1e17, 1e18
+    law, cells = hd.DagDirichlet({"b": ["a"]}, states, tables=tables), [(89, 100), (0, 0), (89, 7)]
+    for (a, b), found in zip(cells, law.cell_mean_log(np.array(cells)), strict=True):
+        with mp.workdps(50):
+            rows = (tables["a"], a), (tables["b"][a], b)
+            expected = sum(mp.digamma(row[i]) - mp.digamma(mp.fsum(row)) for row, i in rows)
+        assert found == pytest.approx(float(expected), rel=1e-12, abs=0)

@@ -313,3 +313,17 @@ def test_a_pickled_law_draws_the_same(name):
     draws = law.sample(3, rng=0)
     assert np.array_equal(flat(pickle.loads(pickle.dumps(law)).sample(3, rng=0)), flat(draws))
     assert np.array_equal(flat(pickle.loads(pickle.dumps(draws))), flat(draws))
+
+
+@pytest.mark.parametrize("log", [False, True])
+@pytest.mark.parametrize("shape", [(9, 2), (40, 3), (30, 7), (300, 5), (3, 2_000)])
+def test_a_row_is_the_same_however_many_other_shapes_are_below_one(simd, shape, log):
+    rng, states = np.random.default_rng(0), dict(zip("ab", shape, strict=True))
+    first, draws = rng.choice([0.02, 0.5, 3], shape[1]), []
+    for share in 0, 0.3, 1:
+        table = np.where(rng.random(shape) < share, 0.1, 2)
+        table[0], table[-1] = first, 0.01 if shape[0] > 3 else 5
+        law = hd.DagDirichlet({"b": ["a"]}, states, tables={"a": [2] * shape[0], "b": table})
+        draws.append(law.sample(50, rng=0, log=log).cpt("b")[:, [0, -1]])
+    np.testing.assert_array_equal(draws[0], draws[1])
+    np.testing.assert_array_equal(draws[0], draws[2])

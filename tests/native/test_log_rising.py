@@ -1,8 +1,10 @@
+import math
+
 import numpy as np
 import pytest
 from exact import assert_close, dirichlet_log_moment, log_rising, mp
 
-from hdfast import reference
+from hdfast import Dirichlet, reference
 from hdfast._native.log_gamma import log_rising_sum, precise_log_moment, row_sums
 
 
@@ -58,3 +60,9 @@ def test_row_sums_of_every_width(simd):
     values = np.random.default_rng(3).integers(0, 99, runs.prod(1).sum()).astype(float)
     widths = runs[:, 1].repeat(runs[:, 0])
     assert np.array_equal(row_sums(values, runs), np.add.reduceat(values, widths.cumsum() - widths))
+
+
+def test_integers_of_any_size_count_as_their_nearest_doubles(simd):
+    law = Dirichlet([3.5, 1e19])
+    for n in 2**31, 2**32 + 1, 2**53 + 1, 2**63 - 1, -(2**32) - 1, -(2**62):
+        assert law.log_moment(np.array([-3, n])) == law.log_moment([-3.0, float(n)]) != math.inf

@@ -139,3 +139,37 @@ def test_a_view_follows_memory_that_is_drawn_into_again_and_a_copy_does_not():
     law.sample(50, rng=4, out=draws)
     np.testing.assert_array_equal(view.log_prob(rows), law.sample(30, rng=4).log_prob(rows))
     np.testing.assert_array_equal(copied.log_prob(rows), before[[3, 7]])
+
+
+@pytest.mark.parametrize("rare", [0.3, 1e-30, 0])
+def test_few_rows_under_many_tables_whose_product_may_underflow(simd, rare):
+    n, rows = 130, np.array([[0] * 130, [1] * 130, [0] * 129 + [1]])
+    network = hd.Network(
+        dict.fromkeys(range(n), ()),
+        dict.fromkeys(range(n), 2),
+        dict.fromkeys(range(n), (1 - rare, rare)),
+    )
+    common, log_rare = math.log(1 - rare), math.log(rare) if rare else -math.inf
+    expected = [n * common, n * log_rare, (n - 1) * common + log_rare]
+    np.testing.assert_allclose(network.log_prob(rows), expected, 1e-13)
+    if rare:
+        np.testing.assert_allclose(network.class_probabilities(5, rows), [[1 - rare, rare]] * 3)
+
+
+@pytest.mark.parametrize(("size", "n"), [(70, 3), (3, 30_000)])
+def test_class_probabilities_of_a_batch_are_ratios_of_row_probabilities(simd, size, n):
+    states = {"a": 300, "b": 5, "c": 300, "d": 2}
+    law = hd.DagDirichlet(
+        {"c": ["b", "a"], "b": ["d"], "a": []} if n > 3 else {"c": ["b"], "b": ["a", "d"]},
+        states,
+        ess=1e6,
+    )
+    draws, rows = (
+        law.sample(size, rng=0),
+        np.random.default_rng(0).integers([300, 5, 300, 2], size=(n, 4)),
+    )
+    joint = np.stack(
+        [np.exp(draws.log_prob(rows * [1, 0, 1, 1] + [0, b, 0, 0])) for b in range(5)], -1
+    )
+    expected = joint / joint.sum(-1, keepdims=True)
+    np.testing.assert_allclose(draws.class_probabilities("b", rows), expected, 1e-12)
