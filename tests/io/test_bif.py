@@ -137,7 +137,7 @@ def test_every_network_that_ships_with_pgmpy_loads():
 
 def test_a_large_table_keeps_every_digit_for_hdfast_and_its_peers(tmp_path):
     network = hd.DagDirichlet(
-        {"b": ["a"]}, {"a": ["x", "y"] + [f"s{i}" for i in range(700)], "b": list("pqr")}, ess=30
+        {"b": ["a"]}, {"a": ["x", "y"] + [f"s{i}" for i in range(700)], "b": list("pqr")}, ess=3
     ).sample(rng=0)
     assert {0, 1} < set(network.cpt("b").flat)
     network.write_bif(path := tmp_path / "large.bif")
