@@ -1,4 +1,4 @@
-/* Turning integers of any width and layout into one-byte codes, and one set of codes into another. */
+/* Turning integers of any width and layout into one-byte codes, and translating codes. */
 
 #define TILE_ROWS 64
 /* Strided columns take turns over this many bytes of rows, which then are read from memory once. */

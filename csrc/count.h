@@ -27,12 +27,6 @@ typedef struct {
     index_workspace *workspace;
 } counting_job;
 
-static bool codes_are_states(hd_column column, size_t row, size_t n) {
-    const char *codes = (const char *)column.codes + row * column.bytes;
-    if (column.bytes == 1) return narrow_uint8_t(codes, 1, n, NULL) < column.states;
-    return narrow_uint16_t(codes, 2, n, NULL) < column.states;
-}
-
 static bool suits_bitmaps(const counting_job *c, size_t table) {
     const hd_tables *t = c->tables;
     size_t cells = cells_of(t, table);
@@ -156,16 +150,4 @@ static hd_status count_rows(const hd_tables *tables, size_t first_table, size_t 
                               counts);
     free(c.workspace), free(c.uses), free(c.group_columns);
     return status;
-}
-
-static hd_status locate(const hd_tables *tables, size_t table, size_t first_row, size_t end_row,
-                        uint64_t *cells) {
-    _Alignas(64) uint16_t short_index[BLOCK_ROWS];
-    for (size_t row = first_row; row < end_row; row += BLOCK_ROWS) {
-        size_t n = smaller(BLOCK_ROWS, end_row - row);
-        for (int64_t i = tables->starts[table]; i < tables->starts[table + 1]; i++)
-            if (!codes_are_states(tables->columns[tables->axes[i]], row, n)) return HD_BAD_CODE;
-        locate_in_table(tables, table, row, n, short_index, cells + row);
-    }
-    return HD_OK;
 }

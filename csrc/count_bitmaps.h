@@ -1,6 +1,5 @@
 /* Counting small tables: one bitmap of rows for each state, then AND and popcount. */
 
-#define BLOCK_ROWS 8192
 #define BITMAP_WORDS (BLOCK_ROWS / 64)
 /* Bitmaps are padded with zeros to a multiple of this many words. */
 #define BITMAP_STEP (8 * LANES)
@@ -43,7 +42,8 @@ static bool make_bitmaps(const uint8_t *codes, size_t rows, size_t states, bitma
     size_t done = 0;
     u8v largest = {0};
     for (; done + BITMAP_VECTOR_ROWS <= rows; done += BITMAP_VECTOR_ROWS) {
-        UNROLL for (size_t i = 0; i < BITMAP_VECTOR_ROWS; i += 64) __builtin_prefetch(next + done + i);
+        UNROLL for (size_t i = 0; i < BITMAP_VECTOR_ROWS; i += 64)
+            __builtin_prefetch(next + done + i);
         largest = larger_bytes(largest, mark_rows(codes + done, states, true, maps, done / 64));
     }
     size_t rest = rows - done;

@@ -15,10 +15,6 @@ typedef struct {
     double *gamma, *exponent, *weight, *total, *rest, *minor;
 } workspace;
 
-INLINE f64v combine(f64v a, f64v b, bool take_maximum) {
-    return take_maximum ? maximum(a, b) : a + b;
-}
-
 INLINE void reduce_narrow_rows(const double *restrict values, range places, size_t width,
                                bool take_maximum, double *restrict out) {
     for (size_t i = places.begin; i < places.end; i += width) {
@@ -29,20 +25,6 @@ INLINE void reduce_narrow_rows(const double *restrict values, range places, size
         UNROLL for (size_t k = 0; k < width; k++) out[i + k] = result;
         KEEP_SCALAR;
     }
-}
-
-INLINE double reduce_wide_row(const double *values, size_t n, bool take_maximum) {
-    f64v neutral = splat(take_maximum ? -INFINITY : 0), result = neutral;
-    size_t i = 0;
-    while (i + LANES <= n) { /* In two levels, which keeps a very long sum accurate. */
-        f64v part = neutral;
-        for (size_t end = smaller(n, i + 256 * LANES); i + LANES <= end; i += LANES)
-            part = combine(part, load(values + i), take_maximum);
-        result = combine(result, part, take_maximum);
-    }
-    static const double lanes[] = {0, 1, 2, 3, 4, 5, 6, 7};
-    f64v last = choose(less(load(lanes), splat((double)(n - i))), load(values + i), neutral);
-    return reduce_lanes(combine(result, last, take_maximum), take_maximum);
 }
 
 INLINE void reduce_wide_rows(const double *values, range places, size_t width, bool take_maximum,
@@ -81,7 +63,8 @@ APART void boost_factors(double *restrict exponents, const double *restrict larg
     FOR_VECTORS(i, n) {
         f64v exponent = (load(exponents + i) - load(largest + i)) * BOOST_SCALE;
         f64v factor = exp_times_headroom(exponent);
-        store(exponents + i, exponent), store(factors + i, gamma ? load(gamma + i) * factor : factor);
+        store(exponents + i, exponent),
+            store(factors + i, gamma ? load(gamma + i) * factor : factor);
     }
 }
 

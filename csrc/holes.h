@@ -104,7 +104,8 @@ static void find_open_holes(row_problem *p) {
 INLINE void join_total(row_problem *p, double value) {
     if (p->are_logs) p->log_total += value;
     else if (value < LEAST_PLAIN_SUM) p->underflowed = true;
-    else if ((p->product *= value) < LEAST_PLAIN_SUM) p->log_total += log(p->product), p->product = 1;
+    else if ((p->product *= value) < LEAST_PLAIN_SUM)
+        p->log_total += log(p->product), p->product = 1;
 }
 
 /* A factor waits for the first of its variables to go. */
@@ -175,7 +176,7 @@ INLINE void sum_slabs(const double *table, size_t states, size_t n, double *sums
     }
 }
 
-/* Turns `table`, of `states` slabs of n logs, into weights, and `logs` into the logs of their sums. */
+/* Turns `table`, of `states` slabs of n logs, into weights, and gives the logs of their sums. */
 INLINE void sum_logs(double *table, size_t states, size_t n, double *logs, double *sums) {
     for (size_t i = 0; i < n; i++) {
         double top = -0x1p1023;

@@ -3,9 +3,9 @@
    Given all other rows, a row follows the posterior mean network, and its holes are drawn jointly
    from that. Tables that touch no hole of a row are the same with or without it.
 
-   Under a weak prior, rows that are alike hold each other in place. So each sweep also takes a block
-   of them out and draws them back one by one, as a Metropolis-Hastings proposal. Its weight is the
-   product of each row's probability of its observed entries, given those before it.
+   Under a weak prior, rows that are alike hold each other in place. So each sweep also takes a
+   block of them out and draws them back one by one, as a Metropolis-Hastings proposal. Its weight
+   is the product of each row's probability of its observed entries, given those before it.
 
    The means are held as they are until some row underflows, and from then on as logs. */
 
@@ -128,8 +128,10 @@ static void draw_holes(imputer *m, const random_stream *stream) {
         size_t states = states_of(p, *v);
         const double *means = table_cell(p, *v, NULL);
         for (size_t i = 0; p->are_logs && i < states; i += LANES)
-            store(weights + i, exponential((f64v)load_first(means + i, smaller(LANES, states - i))));
-        p->variables[*v].code = weighted_state(p->are_logs ? weights : means, 1, states, *uniforms++);
+            store(weights + i,
+                  exponential((f64v)load_first(means + i, smaller(LANES, states - i))));
+        p->variables[*v].code =
+            weighted_state(p->are_logs ? weights : means, 1, states, *uniforms++);
     }
 }
 
@@ -171,7 +173,7 @@ static hd_status redraw_rows(imputer *m, random_stream *stream, size_t sweep, si
     return HD_OK;
 }
 
-/* A block of 4 << k rows has probability 2^-(k + 1), so all lengths get the same share of the work. */
+/* A block of 4 << k rows has probability 2^-(k + 1), so all lengths share the work equally. */
 static hd_status redraw_block(imputer *m, random_stream *stream, size_t sweep, size_t n_rows) {
     row_problem *p = &m->problem;
     seek(stream, sweep, ROWS_OF_A_NETWORK, 2 * n_rows);

@@ -167,7 +167,7 @@ typedef struct {
     double *class_logs; /* Of each state of any target, up to a constant. */
 } hd_hole_job;
 
-/* The state of a Gibbs sampler, which a sweep changes. Arrays are laid out as the model's tables. */
+/* A Gibbs sampler's state, which a sweep changes. Arrays are laid out as the model's tables. */
 typedef struct {
     const hd_column *filled; /* The model's columns, with a state in each hole. */
     const double *alpha;     /* Without these rows. */

@@ -29,12 +29,14 @@ PRAGMA(GCC target(TARGET_FEATURES))
 #include "vector_math.h"
 
 #include "codes.h"
+#include "indices.h"
 #include "count_bitmaps.h"
 #include "count_indices.h"
 #include "count.h"
 #include "lookup.h"
 
 #include "double_double.h"
+#include "row_sums.h"
 #include "log_rising.h"
 #include "log_rising_precise.h"
 

@@ -102,7 +102,7 @@ APART void add_staged(const staged_cells *restrict s, rising_totals *restrict to
     for (size_t way = 0; way < WAYS; way++) ahead[way] = quotients_at(s, way * LANES);
     for (size_t i = 0; i < s->count;) {
         f64v sum = splat(0);
-        _Pragma("GCC unroll 1") for (size_t way = 0; way < WAYS; way++, i += LANES) {
+        UNROLL_BY(1) for (size_t way = 0; way < WAYS; way++, i += LANES) {
             __builtin_prefetch(next_a + 8 * i), __builtin_prefetch(next_n + 8 * i);
             f64v term = stirling_term(load(s->a + i), load(s->n + i), load(s->b + i), ahead[way]);
             ahead[way] = quotients_at(s, i + STRIDE);
@@ -137,7 +137,8 @@ static hd_log_sum log_rising_sum(const double *a, const void *n, bool integers, 
             staged += store_chosen(s.n + staged, counted, n_i);
         }
         for (size_t j = staged; j < staged + 2 * STRIDE; j += LANES)
-            store(s.a + j, splat(STIRLING_FROM)), store(s.b + j, splat(STIRLING_FROM)), store(s.n + j, splat(0));
+            store(s.a + j, splat(STIRLING_FROM)), store(s.b + j, splat(STIRLING_FROM)),
+                store(s.n + j, splat(0));
         s.count = staged, occupied += staged;
         diverges |= mask_bits(less(splat(0), least_argument)) != ALL_LANES;
         if (mask_bits(less(least_argument, splat(STIRLING_FROM)))) raise_staged(&s, &t);
@@ -156,36 +157,4 @@ static hd_log_sum log_rising_sum(const double *a, const void *n, bool integers, 
         .most = reduce_lanes(most, true),
         .diverges = diverges,
     };
-}
-
-/* The sum of `scale` times each value, compensated. */
-INLINE pair precise_sum(const double *values, size_t n, double scale) {
-    pair sum = as_pair(splat(0));
-    if (n < 2 * LANES) {
-        for (size_t i = 0; i < n; i++) accumulate(&sum, splat(scale * values[i]));
-        return exact_sum(sum.high, sum.low);
-    }
-    for (size_t i = 0; i < n; i += LANES)
-        accumulate(&sum, scale * (f64v)load_first(values + i, smaller(LANES, n - i)));
-    return sum_lanes(sum);
-}
-
-INLINE void short_row_sums(const double *values, size_t rows, size_t width, double *restrict sums) {
-    for (size_t row = 0; row < rows; row++) {
-        double sum = values[row * width];
-        for (size_t i = 1; i < width; i++) sum += values[row * width + i];
-        sums[row] = sum;
-    }
-}
-
-static void row_sums(const double *values, hd_run run, double *sums) {
-    size_t rows = (size_t)run.rows, width = (size_t)run.width;
-    /* Constant widths let the compiler vectorise across rows. */
-    if (width == 2) short_row_sums(values, rows, 2, sums);
-    else if (width == 3) short_row_sums(values, rows, 3, sums);
-    else if (width == 4) short_row_sums(values, rows, 4, sums);
-    else if (width <= 16) short_row_sums(values, rows, width, sums);
-    else
-        for (size_t row = 0; row < rows; row++)
-            sums[row] = precise_sum(values + row * width, width, 1).high[0];
 }

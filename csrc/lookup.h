@@ -14,7 +14,7 @@ INLINE void join_cells(const double *const *tables, uint16_t (*index)[LOOKUP_ROW
     for (size_t first = 0; first < n; first += LINE_ROWS) {
         for (const hd_column *c = fetched; c < fetched + n_fetched; c++)
             __builtin_prefetch((const char *)c->codes + (next_row + first) * c->bytes, 0, 2);
-        _Pragma("GCC unroll 4") for (size_t i = first; i < smaller(first + LINE_ROWS, n); i++) {
+        UNROLL_BY(4) for (size_t i = first; i < smaller(first + LINE_ROWS, n); i++) {
             double result = tables[0][index[0][i]];
             UNROLL for (size_t k = 1; k < n_tables; k++)
                 result = join(result, tables[k][index[k][i]], multiply);

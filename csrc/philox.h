@@ -86,7 +86,8 @@ APART const uint64_t *random_words(const random_stream *restrict stream, uint64_
         return room;
     }
     uint64_t skipped = stream->position_low % 16;
-    if (stream->position_low < UINT32_MAX - WORDS_ROOM) fill_sixteens(stream, purpose, skipped, n, false, room);
+    if (stream->position_low < UINT32_MAX - WORDS_ROOM)
+        fill_sixteens(stream, purpose, skipped, n, false, room);
     else fill_sixteens(stream, purpose, skipped, n, true, room);
     return room + skipped;
 }

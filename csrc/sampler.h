@@ -21,7 +21,8 @@ typedef struct {
     size_t width;
 } row_run;
 
-/* Shapes below 1 are boosted. If they are most of a block, every cell is, the others by 0. */
+/* A shape below 1 is boosted: see dirichlet.h. If most of a block's are, then all its cells
+   count as boosted, the others by 0. */
 typedef struct {
     range cells, runs;
     range boosted, boosted_runs; /* The runs are of the rows in which every cell is boosted. */
@@ -29,7 +30,7 @@ typedef struct {
 
 struct hd_sampler {
     size_t cells;   /* In one draw. */
-    size_t repeats; /* A small model is laid out several times, so that a block holds several draws. */
+    size_t repeats; /* A small model is laid out several times, to fill a block with draws. */
     size_t model_cells; /* More than `cells` for a selection. */
     bool exponential;   /* Every shape of the model is 1. */
     size_t n_blocks, longest_block;

@@ -1,5 +1,5 @@
-/* Closed forms for each cell as a share of its Dirichlet row: with shape a in a row of total A, the
-   mean is m = a / A. Error bounds: tests/laws/test_density.py and test_hyper_dirichlet.py. */
+/* Closed forms for each cell as a share of its Dirichlet row; interface.h lists them.
+   Error bounds: tests/laws/test_density.py. */
 
 #define SPREAD_CELLS 512
 #define HALF_LOG_2PI 0.9189385332046728
@@ -26,7 +26,8 @@ INLINE f64v log_gamma_rest(f64v a, f64v log_a) {
         raising = choose(small, z * log_z - STIRLING_FROM - log_product - a * log_a, raising);
     }
     f64v over_z = 1 / minimum(z, splat(1e100));
-    return HALF_LOG_2PI - 0.5 * log_z + over_z * POLYNOMIAL(over_z * over_z, STIRLING_TAIL) + raising;
+    return HALF_LOG_2PI - 0.5 * log_z + over_z * POLYNOMIAL(over_z * over_z, STIRLING_TAIL) +
+           raising;
 }
 
 /* digamma(a + 1) - log a */
@@ -38,7 +39,8 @@ INLINE f64v digamma_rest(f64v a) {
         f64v low = minimum(a, splat(STIRLING_FROM)), middle = low + 4.5, m2 = middle * middle;
         f64v inner = (m2 - 0.25) * (m2 - 2.25), outer = (m2 - 6.25) * (m2 - 12.25);
         f64v steps = 4 * middle * ((m2 - 1.25) * outer + (m2 - 9.25) * inner) / (inner * outer);
-        f64v logs = log_ratio((low + STIRLING_FROM) * 0x1p64, low * 0x1p64, splat(STIRLING_FROM * 0x1p64));
+        f64v logs =
+            log_ratio((low + STIRLING_FROM) * 0x1p64, low * 0x1p64, splat(STIRLING_FROM * 0x1p64));
         z = choose(small, a + STIRLING_FROM, a), raising = choose(small, logs - steps, raising);
     }
     f64v over_z = 1 / z, capped = maximum(over_z, splat(1e-100)), square = capped * capped;
@@ -60,7 +62,8 @@ INLINE f64v share_term(hd_term term, f64v a, f64v total, f64v minors, double sca
         return choose(fits, log_ratio(1 + ratio, splat(1), ratio), wide_log(excess) - wide_log(a));
     }
     f64v gap = splat(0);
-    if (term == HD_DIGAMMA_GAP || term == HD_MEAN_LOG) gap = digamma_rest(a) - digamma_rest(true_total);
+    if (term == HD_DIGAMMA_GAP || term == HD_MEAN_LOG)
+        gap = digamma_rest(a) - digamma_rest(true_total);
     if (term == HD_DIGAMMA_GAP) return gap;
     f64v log_mean = log_ratio(mean, splat(1), 0 - complement);
     mask tiny = less(mean, splat(1e-300));
@@ -77,11 +80,11 @@ typedef struct {
 
 INLINE void fill_terms(hd_term term, const double *alpha, const row_values *rows, size_t n,
                        double scale, double *out) {
-    size_t i = 0;
-    for (; i + LANES <= n; i += LANES)
-        store(out + i, share_term(term, load(alpha + i), load(rows->total + i), load(rows->minors + i), scale));
-    if (i < n)
-        store_first(out + i, share_term(term, (f64v)load_first(alpha + i, n - i), load(rows->total + i), load(rows->minors + i), scale), n - i);
+    for (size_t i = 0; i < n; i += LANES) {
+        size_t lanes = smaller(LANES, n - i);
+        f64v a = (f64v)load_first(alpha + i, lanes), total = load(rows->total + i);
+        store_first(out + i, share_term(term, a, total, load(rows->minors + i), scale), lanes);
+    }
 }
 
 static void write_terms(hd_term term, const double *alpha, const row_values *rows, size_t n,
@@ -109,26 +112,4 @@ static void share_terms(const hd_shares *s, hd_term term, double *out) {
             }
     store(rows.total + n, splat(1)), store(rows.minors + n, splat(0));
     write_terms(term, s->alpha + done, &rows, n, s->scale, out + done);
-}
-
-INLINE double minor_sum(const double *values, size_t width, double total) {
-    if (width <= 16) {
-        double sum = 0;
-        for (size_t i = 0; i < width; i++) sum += values[i] * (values[i] <= 0.5 * total);
-        return sum;
-    }
-    f64v top = load(values + width - LANES);
-    for (size_t i = 0; i + LANES <= width; i += LANES) top = maximum(top, load(values + i));
-    double largest = reduce_lanes(top, true);
-    if (!(largest > 0.5 * total)) return total;
-    size_t major = 0;
-    while (values[major] < largest) major++;
-    return precise_sum(values, major, 1).high[0] +
-           precise_sum(values + major + 1, width - major - 1, 1).high[0];
-}
-
-static void minor_sums(const double *values, hd_run run, const double *totals, double *sums) {
-    size_t width = (size_t)run.width;
-    for (size_t row = 0; row < (size_t)run.rows; row++)
-        sums[row] = minor_sum(values + row * width, width, totals[row]);
 }

@@ -2,7 +2,8 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #define APART static __attribute__((noinline))
-#define UNROLL _Pragma("GCC unroll 16")
+#define UNROLL_BY(n) PRAGMA(GCC unroll n)
+#define UNROLL UNROLL_BY(16)
 #define LANES (VECTOR_BYTES / 8)
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
 

@@ -194,7 +194,7 @@ class Dataset(HoldsArrays):
         """As `to_pandas`, with dictionary columns. Names and unusual labels become text."""
         import pyarrow
 
-        from hdfast.data.arrow import arrow_labels
+        from hdfast.data.to_arrow import arrow_labels
 
         columns = {}
         for name, labels in self._states.items():

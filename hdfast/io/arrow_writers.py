@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import pyarrow as pa
 
-from hdfast.data.arrow import arrow_array, arrow_labels
+from hdfast.data.to_arrow import arrow_array, arrow_labels
 from hdfast.graphs.names import as_texts
 from hdfast.io.spelling import guarded
 from hdfast.io.writers import ChunkedTable

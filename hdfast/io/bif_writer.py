@@ -57,6 +57,6 @@ def _texts(values: Floats) -> list[str]:
         return list(map(repr, values.tolist()))
     import pyarrow
 
-    from hdfast.data.arrow import arrow_array
+    from hdfast.data.to_arrow import arrow_array
 
     return list(arrow_array(values).cast(pyarrow.string()).to_pylist())
