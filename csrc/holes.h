@@ -144,8 +144,8 @@ static bool add_table(row_problem *p, int64_t v) {
 }
 
 /* Joins a factor to the table over `scope`, whose first axis is the fastest. */
-INLINE void add_factor(const row_problem *p, const factor *f, const factor_axis *scope,
-                       size_t n_axes, int64_t *restrict offsets, double *restrict table) {
+INLINE void join_factor(const row_problem *p, const factor *f, const factor_axis *scope,
+                        size_t n_axes, int64_t *restrict offsets, double *restrict table) {
     size_t cells = 1;
     offsets[0] = 0;
     for (size_t k = 0; k < n_axes; k++) {
@@ -217,7 +217,7 @@ static bool eliminate_hole(row_problem *p, int64_t v) {
     double *sums = table + cells + LANES;
     for (size_t i = 0; i < cells + given + LANES; i += LANES) store(table + i, splat(!p->are_logs));
     for (const factor *f = x->bucket; f; f = f->next)
-        add_factor(p, f, message->axes, n_axes + 1, scratch, table);
+        join_factor(p, f, message->axes, n_axes + 1, scratch, table);
     if (p->are_logs) sum_logs(table, states, given, sums, scratch);
     else sum_slabs(table, states, given, sums);
     message->values = sums, x->message = message, x->weights = table, x->given_cells = given;

@@ -54,8 +54,9 @@ static size_t make_short_index(const hd_column *columns, const int64_t **axis, c
         const int64_t *first = (*axis)++;
         size_t states = columns[*first].states, most = smaller(256, SHORT_INDEX_CELLS / cells);
         const void *codes = (const char *)columns[*first].codes + row * columns[*first].bytes;
-        while (n % VECTOR_BYTES == 0 && states < 256 && *axis < end &&
-               states * columns[**axis].states <= most && columns[**axis].bytes == 1)
+        bool joins = n % VECTOR_BYTES == 0 && columns[*first].bytes == 1;
+        while (joins && *axis < end && columns[**axis].bytes == 1 &&
+               states * columns[**axis].states <= most)
             states *= columns[*(*axis)++].states;
         if (*axis > first + 1)
             index_in_bytes(columns, first, *axis, row, n, joined), codes = joined;

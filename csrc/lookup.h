@@ -5,8 +5,6 @@
 #define LOOKUP_TABLES 4
 #define LINE_ROWS 64
 
-INLINE double join(double a, double b, bool multiply) { return multiply ? a * b : a + b; }
-
 /* Meanwhile, some columns are fetched for the next block. */
 INLINE void join_cells(const double *const *tables, uint16_t (*index)[LOOKUP_ROWS], size_t n_tables,
                        size_t n, bool multiply, const hd_column *fetched, size_t n_fetched,
@@ -39,9 +37,9 @@ INLINE void join_short_tables(const hd_tables *t, size_t first, size_t n_tables,
         const int64_t *starts = t->starts + job->tables[first + k], *axis = t->axes + starts[0];
         make_short_index(t->columns, &axis, t->axes + starts[1], row, n, index[k]);
     }
-    size_t share = job->checks_codes && row + 2 * n <= job->n_rows ? t->n_columns : 0;
-    size_t column = first * share / job->n_tables;
-    size_t n_fetched = (first + n_tables) * share / job->n_tables - column;
+    size_t columns = job->checks_codes && row + 2 * n <= job->n_rows ? t->n_columns : 0;
+    size_t column = first * columns / job->n_tables;
+    size_t n_fetched = (first + n_tables) * columns / job->n_tables - column;
     for (size_t v = job->first; v < job->end; v++, n_fetched = 0) {
         const double *tables[LOOKUP_TABLES];
         for (size_t k = 0; k < n_tables; k++) tables[k] = table_at(t, job, first + k, v);

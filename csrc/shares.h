@@ -43,8 +43,20 @@ INLINE f64v digamma_rest(f64v a) {
             log_ratio((low + STIRLING_FROM) * 0x1p64, low * 0x1p64, splat(STIRLING_FROM * 0x1p64));
         z = choose(small, a + STIRLING_FROM, a), raising = choose(small, logs - steps, raising);
     }
-    f64v over_z = 1 / z, capped = maximum(over_z, splat(1e-100)), square = capped * capped;
-    return 0.5 * over_z - square * POLYNOMIAL(square, DIGAMMA_TAIL) + raising;
+    f64v over_z = 1 / z, kept = choose(less(z, splat(1e100)), over_z, splat(0)); /* No denormals. */
+    return 0.5 * over_z - kept * kept * POLYNOMIAL(kept * kept, DIGAMMA_TAIL) + raising;
+}
+
+/* digamma_rest(a) - digamma_rest(total). Where they would cancel, the slope between them is taken
+   over a wider step, which keeps ten digits. */
+INLINE f64v digamma_gap(f64v a, f64v total, f64v complement) {
+    mask close = less(complement, splat(0x1p-16)) & less(splat(1e-300), a);
+    f64v middle = total * (1 - 0.5 * complement), half_step = total * 0x1p-17;
+    f64v gap = digamma_rest(choose(close, middle - half_step, a)) -
+               digamma_rest(choose(close, middle + half_step, total));
+    /* From here on it is 1 / 2a - 1 / 2 total, which needs no total that may have overflowed. */
+    return choose(less(a, splat(1e20)), choose(close, gap * (complement * 0x1p16), gap),
+                  0.5 * complement / a);
 }
 
 /* `total` and `minors` are scaled. */
@@ -63,7 +75,7 @@ INLINE f64v share_term(hd_term term, f64v a, f64v total, f64v minors, double sca
     }
     f64v gap = splat(0);
     if (term == HD_DIGAMMA_GAP || term == HD_MEAN_LOG)
-        gap = digamma_rest(a) - digamma_rest(true_total);
+        gap = digamma_gap(a, true_total, complement);
     if (term == HD_DIGAMMA_GAP) return gap;
     f64v log_mean = log_ratio(mean, splat(1), 0 - complement);
     mask tiny = less(mean, splat(1e-300));

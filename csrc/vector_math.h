@@ -4,6 +4,9 @@
 #define LN2_LOW 2.3190468138462996e-17
 #define EXPONENT_FIELD 0xfff0000000000000
 
+/* The product of two probabilities, which without `multiply` are logs. */
+INLINE double join(double a, double b, bool multiply) { return multiply ? a * b : a + b; }
+
 INLINE f64v polynomial(f64v x, const double *coefficients, size_t n) {
     f64v value = splat(coefficients[0]);
     UNROLL for (size_t i = 1; i < n; i++) value = mul_add(value, x, splat(coefficients[i]));

@@ -12,6 +12,7 @@ from typing import Any
 import dask
 import dask.array
 import numpy as np
+from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 
 from hdfast._native.arguments import whole_number
@@ -128,7 +129,9 @@ def _array(
 ) -> Any:
     shared, spans = dask.delayed((law, options), traverse=False), _spans(size, step)
     tasks, draws = [(task, shared.key, *span) for span in spans], [b - a for a, b in spans]
-    return _from_tasks(f"draws-{shared.key}", tasks, shared, draws, shape)
+    return _from_tasks(
+        f"draws-{tokenize(task.__name__, shared.key, spans)}", tasks, shared, draws, shape
+    )
 
 
 def _from_tasks(

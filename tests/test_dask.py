@@ -78,3 +78,12 @@ def test_a_worker_lost_midway_changes_nothing(client, tmp_path):
     frame = dd.from_pandas(FRAME, 20)
     score = LAW.log_marginal_likelihood(frame.map_partitions(die_once, meta=frame._meta))
     assert (mark.exists(), score) == (True, LAW.log_marginal_likelihood(FRAME))
+
+
+def test_arrays_that_differ_only_in_size_stay_apart():
+    law = hd.HyperDirichlet("a:b", {"a": 2, "b": 2})
+    dask = pytest.importorskip("dask")
+    with dask.config.set(delayed_pure=True, scheduler="sync"):
+        arrays = [hd.dask.query(law, "a", size=n, rng=0, chunk_size=n // 2) for n in (10, 4)]
+        for n, found in zip((10, 4), dask.compute(*arrays), strict=True):
+            np.testing.assert_array_equal(found, law.query("a", size=n, rng=0))

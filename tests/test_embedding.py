@@ -1,5 +1,6 @@
 """The example extensions, built against the installed package."""
 
+import ctypes
 import importlib
 import math
 import shutil
@@ -44,3 +45,31 @@ def test_plain_c(built):
     assert log_rising(1e15, 1) == pytest.approx(34.538776394910685, rel=1e-15)
     for a, n in (0, 1), (-1, 3), (1, -1), (math.nan, 1), (1, math.nan), (1, math.inf):
         assert math.isnan(log_rising(a, n))
+
+
+class Column(ctypes.Structure):
+    _fields_ = (("codes", ctypes.c_void_p), ("states", ctypes.c_uint32), ("bytes", ctypes.c_uint32))
+
+
+class Api(ctypes.Structure):
+    _fields_ = (
+        ("version", ctypes.c_uint32),
+        ("count", ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 5)),
+    )
+
+
+@pytest.mark.parametrize("types", [("u2", "u1"), ("u1", "u2"), ("u2", "u2")])
+@pytest.mark.parametrize("n", [63, 64, 8_192])
+def test_few_states_may_come_in_wide_codes(simd, types, n):
+    unwrap = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+    api, rng = Api.from_address(unwrap(hd._C_API, b"hdfast._C_API")), np.random.default_rng(0)
+    a, b, counts = (
+        rng.integers(3, size=n, dtype=types[0]),
+        rng.integers(2, size=n, dtype=types[1]),
+        np.zeros(6),
+    )
+    columns = (Column * 2)((a.ctypes.data, 3, a.itemsize), (b.ctypes.data, 2, b.itemsize))
+    assert api.count(columns, 2, None, n, counts.ctypes.data) == 0
+    np.testing.assert_array_equal(counts, np.bincount(2 * a + b))

@@ -1,7 +1,7 @@
 """The posterior probabilities of each clique, with credible intervals."""
 
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,14 +14,12 @@ from hdfast.data.limits import quantity
 from hdfast.data.states import States
 from hdfast.graphs.formula import write_formula
 from hdfast.graphs.names import Variables
+from hdfast.io.chunked import ChunkedTable, Column
 from hdfast.laws.dirichlet import Dirichlet
 from hdfast.laws.hyper_dirichlet import HyperDirichlet
 from hdfast.laws.law import Law
 from hdfast.networks.display import labelled_table, printable
 from hdfast.networks.summary import interval_names, quantiles
-
-if TYPE_CHECKING:
-    from hdfast.io.writers import ChunkedTable
 
 MOST_LISTED_CELLS = 20_000
 # For more cells it is quicker to load SciPy, and invert each one's Beta law, up to this weight.
@@ -83,9 +81,7 @@ def _of_dirichlet(alpha: Floats, options: Options, key: int) -> dict[str, Floats
     return {"mean": alpha / alpha.sum(), "lower": bounds[0], "upper": bounds[1]}
 
 
-def clique_rows(cliques: list[Clique]) -> "ChunkedTable":
-    from hdfast.io.writers import ChunkedTable, Column
-
+def clique_rows(cliques: list[Clique]) -> ChunkedTable:
     fields, listed = ("mean", "lower", "upper"), [clique for clique in cliques if clique.columns]
     names = np.array([name for clique in listed for name in cell_names(clique.states)], object)
     numbers = [

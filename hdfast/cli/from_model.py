@@ -12,6 +12,7 @@ from hdfast.cli import options as shared
 from hdfast.cli.options import Options
 from hdfast.cli.output import cell_facts, cell_names, diagnostics_facts, emit, show
 from hdfast.graphs.names import Variable
+from hdfast.io.chunked import ChunkedTable, Column
 from hdfast.io.spelling import Spellings
 from hdfast.networks.display import labelled_table, printable
 from hdfast.networks.network import Network
@@ -82,8 +83,6 @@ def _in_chunks(total: int, width: int, unit: str, make: Callable[[int, int], Any
 def query(options: Options) -> None:
     """Prints the posterior mean, SD and credible interval of the joint probabilities of some
     variables, given labels of others."""
-    from hdfast.io.writers import ChunkedTable, Column
-
     model = inputs.load_model(options.model)
     asked = [inputs.variable_named(name, model.variables) for name in options.variables]
     drawn = {} if isinstance(model, Network) else {"size": options.draws, "rng": options.seed}
@@ -117,8 +116,6 @@ def query(options: Options) -> None:
 def sample(options: Options) -> None:
     """Writes a row for each draw, and a column for each cell of each conditional table. Graphs
     share no tables, so a posterior over graphs gives the cells of the joint."""
-    from hdfast.io.writers import ChunkedTable, Column
-
     law = inputs.load_model(options.model)
     if isinstance(law, Network):
         raise ValueError(f"{options.model} is one network, so there is nothing to draw")
@@ -152,8 +149,6 @@ def _names_in_a_draw(law: Any) -> Iterator[str]:
 def simulate(options: Options) -> None:
     """Writes rows from the posterior predictive: one draw of the parameters, and then
     independent rows from it."""
-    from hdfast.io.writers import ChunkedTable, Column
-
     model, key = inputs.load_model(options.model), random_key(options.seed)
     given = _evidence(options, model)
     network = model if isinstance(model, Network) else model._one_network(key)

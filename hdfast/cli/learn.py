@@ -8,6 +8,7 @@ from hdfast.cli import inputs
 from hdfast.cli import options as shared
 from hdfast.cli.options import Options
 from hdfast.cli.output import aligned, diagnostics_facts, emit, show
+from hdfast.io.chunked import ChunkedTable, Column
 from hdfast.networks.display import Table, printable
 
 LEAST_SHOWN = 0.01
@@ -62,8 +63,6 @@ def run(options: Options) -> None:
     ranked = np.argsort(-matrix[first, second], kind="stable")
     first, second = first[ranked], second[ranked]
     if options.output:
-        from hdfast.io.writers import ChunkedTable, Column
-
         columns = Column("variable", names), Column("other", names), Column("probability")
         edges = ChunkedTable(columns, [[first, second, matrix[first, second]]])
         as_array = options.output.lower().endswith(".npy")

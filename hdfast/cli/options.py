@@ -7,6 +7,7 @@ from typing import Any
 
 from hdfast._native.arguments import whole_number
 from hdfast._native.threads import thread_count
+from hdfast.io.writers import format_of
 from hdfast.laws.parameters import check_ess
 from hdfast.networks.summary import check_level
 
@@ -99,8 +100,6 @@ def _checked(options: Options) -> Options:
     if given.get("ess") is not None:
         check_ess(options.ess)
     if given.get("output"):
-        from hdfast.io.writers import format_of
-
         try:
             if format_of(options.output) == ".npy" and not options.as_array:
                 raise ValueError("this table has no form as one array; write it as .csv")

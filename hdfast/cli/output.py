@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 from hdfast._native.arrays import Floats
 from hdfast.data.states import Labels
 from hdfast.graphs.names import Variable
+from hdfast.io.chunked import ChunkedTable
+from hdfast.io.writers import write_file, write_stream
 from hdfast.networks.display import printable
 
 if TYPE_CHECKING:
     from hdfast.inference.diagnostics import Diagnostics
-    from hdfast.io.writers import ChunkedTable
 
 
 def note(message: str, kind: str = "note") -> None:
@@ -63,10 +64,8 @@ def cell_names(states: Mapping[Variable, Labels], given: int = 0) -> list[str]:
     return names
 
 
-def emit(options: argparse.Namespace, chunks: "ChunkedTable") -> None:
+def emit(options: argparse.Namespace, chunks: ChunkedTable) -> None:
     """To the output file, or else to standard output."""
-    from hdfast.io.writers import write_file, write_stream
-
     if options.output:
         write_file(chunks, options.output)
     else:

@@ -12,6 +12,7 @@ from hdfast.cli.fit import add_prior_options, prior_and_data
 from hdfast.cli.options import Options
 from hdfast.cli.output import aligned, emit, finite, show
 from hdfast.data.states import as_states
+from hdfast.io.chunked import ChunkedTable, Column
 from hdfast.laws.graphical import GraphicalLaw
 from hdfast.networks.network import Network
 
@@ -41,8 +42,6 @@ def run(options: Options) -> None:
         yield [np.zeros(0)]
 
     if options.output:
-        from hdfast.io.writers import ChunkedTable, Column
-
         emit(options, ChunkedTable([Column("log_predictive")], rows(), (data.findings.rows,)))
     else:
         deque(rows(), 0)

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from hdfast._native.arrays import AnyArray, Floats
-from hdfast._native.counting import Counter
 from hdfast._native.kernels import BadCodeError
 from hdfast._native.pickling import rebuild
 from hdfast.data.column import explain_bad_code
@@ -100,7 +99,7 @@ class Counts:
         return self._occupied(index).margin(table.shape, axes)
 
     def _margins(self, layout: Layout, sources: list[tuple[int, Variables]]) -> "Counts":
-        """In another layout. Each source is the arguments of `margin` for one of its tables."""
+        """In another layout. Each source is the arguments of `_margin` for one table."""
         largest = self._layout.sizes[self._n_dense - 1] if self._n_dense else 0
         n_dense = bisect_right(layout.sizes, largest) if self._sparse else len(sources)
         dense = [np.zeros(0), *(self._margin(*source).ravel() for source in sources[:n_dense])]
@@ -114,8 +113,7 @@ def count(layout: Layout, rows: Observations, n_dense: int | None, workers: int 
     if n_dense is None:
         n_dense = layout.dense_prefix(len(codes[0]))
     with explaining_bad_codes(states, codes):
-        counter = Counter(codes, states.cards, *layout.counting_plan)
-        dense = counter.count(n_dense, rows.weights, workers)
+        dense = layout.over(codes).count(n_dense, rows.weights, workers)
         if n_dense == len(layout.tables):
             return Counts(layout, dense, ())
         sparse = tuple(

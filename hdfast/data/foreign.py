@@ -29,9 +29,8 @@ def is_series(value: Any) -> bool:
 
 def index_labels(index: Any) -> tuple[Any, ...]:
     """A pandas Index. Arrow lists its text several times faster than pandas does."""
-    values = index.array if index.nlevels == 1 else None
-    if type(values).__name__ == "ArrowStringArray":
-        return tuple(values.__arrow_array__().to_pylist())  # type: ignore[union-attr]
+    if type(dtype := index.dtype).__name__ == "StringDtype" and dtype.storage == "pyarrow":
+        return tuple(index.array.__arrow_array__().to_pylist())
     return tuple(index.tolist())
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from hdfast._native.arrays import AnyArray, Floats, Integers
+from hdfast._native.counting import Counter
 from hdfast._native.pickling import HoldsArrays
 from hdfast.data.limits import byte_limit
 from hdfast.data.states import States
@@ -103,12 +104,8 @@ class Layout(HoldsArrays):
     def size_array(self) -> Integers:
         return np.array(self.sizes[: self._addressable], np.int64)
 
-    @property
-    def row_widths(self) -> Integers:
-        return self.runs[:, 1].repeat(self.runs[:, 0])
-
     @cached_property
-    def counting_plan(self) -> tuple[Integers, Integers, Integers]:
+    def _counting_plan(self) -> tuple[Integers, Integers, Integers]:
         """The axes, starts and offsets of an hd_tables."""
         axes = chain.from_iterable(table.variables for table in self.tables)
         return (
@@ -116,6 +113,10 @@ class Layout(HoldsArrays):
             np.array([0, *accumulate(len(table.variables) for table in self.tables)], np.int64),
             np.array(self.offsets[: self._addressable + 1], np.int64),
         )
+
+    def over(self, codes: list[AnyArray]) -> Counter:
+        """The tables with a column of codes for each variable, as kernels take them."""
+        return Counter(codes, self.states.cards, *self._counting_plan)
 
     def dense_prefix(self, rows: int) -> int:
         """How many tables are worth storing densely for this many rows of data."""
@@ -148,6 +149,10 @@ class Layout(HoldsArrays):
         for array, index in zip(listed, self.place, strict=True):
             self.view(values, index)[...] = array
         return values
+
+
+def row_widths(runs: Integers) -> Integers:
+    return runs[:, 1].repeat(runs[:, 0])
 
 
 def margin(array: Floats, axes: Variables, kept: Variables) -> Floats:

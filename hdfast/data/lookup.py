@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from hdfast._native.arrays import AnyArray, Floats, Integers
-from hdfast._native.counting import Counter
 from hdfast._native.log_gamma import logarithms
 from hdfast._native.programs import LEAST_EXACT
 from hdfast._native.threads import split
@@ -47,8 +46,7 @@ def joined_by_row(
 ) -> Floats:
     """For each flat vector in `values` and each class, each row's sum or product of cells."""
     with explaining_bad_codes(layout.states, codes):
-        counter = Counter(codes, layout.states.cards, *layout.counting_plan)
-        return counter.look_up(np.ascontiguousarray(values), chosen, multiply, workers)
+        return layout.over(codes).look_up(np.ascontiguousarray(values), chosen, multiply, workers)
 
 
 def sums_by_row(
@@ -67,7 +65,7 @@ def sums_by_row(
 def cells_by_row(layout: Layout, codes: list[AnyArray], n_tables: int) -> Integers:
     """Where each row falls in the flat vector, with axes (table, row), for the first tables."""
     with explaining_bad_codes(layout.states, codes):
-        counter = Counter(codes, layout.states.cards, *layout.counting_plan)
+        counter = layout.over(codes)
         cells = [counter.locate(i, 1) + layout.offsets[i] for i in range(n_tables)]
     return np.array(cells, np.int64).reshape(n_tables, len(codes[0]))
 
@@ -84,7 +82,7 @@ def log_products(
         return None
     values, total = np.ascontiguousarray(values), None
     with explaining_bad_codes(layout.states, codes):
-        counter = Counter(codes, layout.states.cards, *layout.counting_plan)
+        counter = layout.over(codes)
         for first, end in groups:
             products = counter.look_up(values, _run_of_tables(first, end), True, workers, not first)
             logs, least = logarithms(products)

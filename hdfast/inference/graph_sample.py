@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from hdfast._native.arrays import AnyArray, Floats
-from hdfast._native.counting import Counter
 from hdfast._native.graph_search import Scores, enumerate_graphs
 from hdfast.data.layout import Layout
 from hdfast.data.observations import Observations
@@ -32,8 +31,7 @@ class GraphSample(NamedTuple):
 
 
 def scores_of(states: States, rows: Observations, ess: float, cache_bytes: int) -> Scores:
-    columns = Counter(rows.codes, states.cards, *Layout(states, []).counting_plan)
-    return Scores(columns, rows.weights, ess, cache_bytes)
+    return Scores(Layout(states, []).over(rows.codes), rows.weights, ess, cache_bytes)
 
 
 def enumerated(

@@ -102,8 +102,8 @@ class Imputer:
         turns: Integers,
         key: int,
     ) -> None:
-        self._data, self._turns, self._filled = data, turns, structure.columns(filled)
-        columns, rows = structure.columns(data.codes), len(data.sources)
+        self._data, self._turns, self._filled = data, turns, structure.layout.over(filled)
+        columns, rows = structure.layout.over(data.codes), len(data.sources)
         self._work = RowWork(columns, structure.row_graph, alpha[None], rows, (key, 0, 0))
         self.recount()
 

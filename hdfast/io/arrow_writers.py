@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from hdfast.data.to_arrow import arrow_array, arrow_labels
 from hdfast.graphs.names import as_texts
+from hdfast.io.chunked import ChunkedTable
 from hdfast.io.spelling import guarded
-from hdfast.io.writers import ChunkedTable
 
 
 def write_batches(chunks: ChunkedTable, stream: BinaryIO, kind: str) -> None:

@@ -1,7 +1,6 @@
 """Reading a CSV or TSV file in blocks, on several threads."""
 
 import codecs
-import io
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -26,8 +25,13 @@ BLOCK_BYTES, BLOCK_COLUMNS = 1 << 22, 1_000
 SAMPLE_BYTES, SAMPLE_LINES = 1 << 20, 200
 # A quoted cell may hold line breaks, but one this long is a quote left open.
 LONGEST_ROW_BYTES = 1 << 25
-# Tries at finding where the row begins that a block ends in.
-MOST_CUTS = 8
+# A line, with any line breaks in its quoted cells. One of those may go on past the `end`.
+_ROW = re.compile(
+    rb"""(?=.) (?: [^"\r\n]++
+                 | (?<![^,;\t|\ \r\n]) " (?:[^"]++|"")*+ (?: "(?![^,;\t|\ \r\n]) | (?P<end>\Z) )
+                 | " )*+ (?:\r\n?|\n)?""",
+    re.DOTALL | re.VERBOSE,
+)
 OTHER_FORMATS = {
     b"PK\x03\x04": "a spreadsheet or zip archive; save it as CSV",
     b"\xd0\xcf\x11\xe0": "a spreadsheet; save it as CSV",
@@ -56,7 +60,8 @@ class TextFile:
         for start, kind in OTHER_FORMATS.items():
             if first.startswith(start):
                 raise ValueError(f"the file is {kind}")
-        lines = [line.decode() for line in islice(_lines_of(first), SAMPLE_LINES)]
+        rows = islice(_ROW.finditer(first), SAMPLE_LINES)
+        lines = [row[0].decode() for row in rows if row["end"] is None or not row.start()]
         if "\0" in "".join(lines[:1]):
             raise UnicodeError
         self._header = header = find_header(lines, request)
@@ -95,19 +100,23 @@ class TextFile:
             if len(unfinished) > LONGEST_ROW_BYTES:
                 break
         if unfinished:
-            line = next((x for x in _lines_of(unfinished) if x.count(b'"') % 2), unfinished)
+            line = next(
+                (x for x in unfinished.splitlines(keepends=True) if x.count(b'"') % 2), unfinished
+            )
             raise ValueError(f"a quote is never closed, at {line[:80].decode(errors='replace')!r}")
 
     def _parse_whole_rows(self, block: bytes) -> tuple[Chunk, bytes]:
         """Of a block that ends within a cell; and what is left of it."""
-        # Quotes within a cell are doubled, so the last odd run of them opens it. An earlier cell
-        # of its row may have line breaks too, and is opened two such runs before.
-        runs = (run for run in re.finditer(b'"+', block[::-1]) if len(run[0]) % 2)
-        for run in islice(runs, 0, 2 * MOST_CUTS, 2):
-            quote = len(block) - run.end()
-            cut = max(block.rfind(b"\n", 0, quote), block.rfind(b"\r", 0, quote)) + 1
-            with suppress(_EndsInQuotesError):
-                return self._parse(block[:cut]), block[cut:]
+        # Quotes within a cell are doubled, so each odd run of them opens or closes one.
+        is_within = True
+        for mark in re.finditer(rb'"+|[\r\n]', block[::-1]):
+            if mark[0].startswith(b'"'):
+                is_within ^= bool(len(mark[0]) % 2)
+            elif not is_within:
+                with suppress(_EndsInQuotesError):
+                    cut = len(block) - mark.start()
+                    return self._parse(block[:cut]), block[cut:]
+                break
         return self._parse(b""), block
 
     def _parse(self, block: bytes) -> Chunk:
@@ -189,11 +198,6 @@ class TextFile:
         if quoted and not any(reached_end):
             raise _EndsInQuotesError
         return dict(zip(places, table.columns, strict=True))
-
-
-def _lines_of(block: bytes) -> Iterator[bytes]:
-    for line in io.BytesIO(block):
-        yield from line.splitlines(keepends=True)
 
 
 def _has_blank(column: RawColumn) -> bool:

@@ -1,28 +1,15 @@
 """Writing a table a chunk at a time: as CSV, TSV, JSON lines, Parquet or .npy."""
 
 import os
-from collections.abc import Iterable, Sequence
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO
 
 import numpy as np
 
-from hdfast._native.arrays import AnyArray
-from hdfast.data.states import Labels
 from hdfast.io.atomic import replacing
+from hdfast.io.chunked import ChunkedTable
 from hdfast.io.compression import codec_of, compressing, plain_suffix
 
 FORMATS = ".csv", ".tsv", ".jsonl", ".parquet", ".npy"
-
-
-class Column(NamedTuple):
-    name: Any
-    labels: Labels | None = None  # If it holds their codes.
-
-
-class ChunkedTable(NamedTuple):
-    columns: Iterable[Column]
-    parts: Iterable[Sequence[AnyArray]]  # At least one, each with an array for every column.
-    shape: tuple[int, ...] | None = None  # Of the whole as one array, if known beforehand.
 
 
 def format_of(path: str) -> str:

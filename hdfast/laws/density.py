@@ -1,4 +1,4 @@
-"""The log-density of independent Dirichlet rows, and the divergence between two sets of them."""
+"""The log-density of independent Dirichlet rows."""
 
 from collections.abc import Callable
 
@@ -8,6 +8,7 @@ from hdfast._native.arrays import Floats
 from hdfast._native.densities import DensityTerms
 from hdfast._native.log_gamma import row_sums
 from hdfast._native.shares import Shares, Term
+from hdfast.data.layout import row_widths
 from hdfast.laws.rows import DirichletRows
 from hdfast.networks.network import Network
 
@@ -21,9 +22,10 @@ class Density:
     def __init__(self, rows: DirichletRows) -> None:
         self.rows, shares = rows, rows.shares
         totals, scale = shares.totals, 1.0
-        if shares.scale < 1 or totals.max() >= LARGEST_PLAIN_TOTAL:
+        self.largest_total = float(totals.max()) / shares.scale
+        if self.largest_total >= LARGEST_PLAIN_TOTAL:
             totals = row_sums(rows.alpha * (scale := 2.0**-128), rows.runs)
-        totals = totals.repeat(rows.runs[:, 1].repeat(rows.runs[:, 0]))
+        totals = totals.repeat(row_widths(rows.runs))
         self._terms = DensityTerms(rows.alpha, totals, rows.log_means, scale)
         of_rows = Shares(shares.totals, shares.totals, shares.minors, shares.scale)
         self.at_mean = float(
@@ -39,20 +41,6 @@ class Density:
         )
         terms += self.at_mean
         return terms, sums
-
-    def divergence_from(self, other: "Density") -> float:
-        """KL(self || other): the log ratio at this law's mean, plus what E log x adds to it."""
-        rows, mean = self.rows, self.rows.terms(Term.MEAN)
-        use_logs = bool(mean.min() < LEAST_NORMAL)
-        point = (rows.log_means if use_logs else mean)[None]
-        at_mean = self.at(point, use_logs, 1)[0] - other.at(point, use_logs, 1)[0]
-        change, spread = rows.alpha - other.rows.alpha, rows.terms(Term.DIGAMMA_GAP)
-        with np.errstate(over="ignore"):
-            spread *= change
-            change *= rows.terms(Term.COMPLEMENT)
-            change /= rows.alpha
-            spread -= change
-        return max(float(at_mean[0] + spread.sum()), 0.0)
 
 
 def density_of_networks(

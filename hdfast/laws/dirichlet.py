@@ -28,6 +28,7 @@ from hdfast.data.numbers import (
 from hdfast.graphs.names import distinct
 from hdfast.laws.blocks import in_blocks
 from hdfast.laws.density import Density, checked_density
+from hdfast.laws.divergence import divergence
 from hdfast.laws.rows import DirichletRows, log_moment, moment, multinomial_coefficient
 from hdfast.networks.joint import SUM_TOLERANCE
 from hdfast.networks.simulation import check_total, multinomial_counts
@@ -159,7 +160,7 @@ class Dirichlet(HoldsArrays):
             other = Dirichlet(
                 other.alpha[label_order("alpha", other._labels, self._labels, "other")]
             )
-        return self._density.divergence_from(other._density)
+        return divergence(self._density, other._density)
 
     def sample(
         self,

@@ -17,7 +17,7 @@ from hdfast.laws.law import DrawOptions, Law
 from hdfast.laws.parameters import Parameters
 from hdfast.laws.rows import SAMPLER_DOUBLES, DirichletRows
 from hdfast.networks.batch import BLOCK_CELLS
-from hdfast.networks.classes import class_logs, class_shares, normalised
+from hdfast.networks.classes import class_logs, classes_by_products, normalised
 from hdfast.networks.evaluate import Origin, Run
 from hdfast.networks.likelihood import log_probabilities
 from hdfast.networks.network import Network
@@ -160,7 +160,7 @@ class DrawableLaw(Law):
         structure = self._structure
         self._require_room(CLOSED_FORM_DOUBLES * self.n_cells, max_bytes, "the mean")
         means = self._rows().terms(Term.MEAN)[None]
-        if (shares := class_shares(structure, means, target, codes, workers)) is None:
+        if (shares := classes_by_products(structure, means, target, codes, workers)) is None:
             logs = class_logs(
                 structure, self._log_means(max_bytes), target, codes, workers, max_bytes
             )

@@ -26,6 +26,7 @@ from hdfast.graphs.dag import Dag
 from hdfast.graphs.family import DagFamily
 from hdfast.graphs.names import Variables, listing
 from hdfast.laws.density import Density
+from hdfast.laws.divergence import divergence
 from hdfast.laws.drawable import CLOSED_FORM_DOUBLES, DrawableLaw
 from hdfast.laws.parameters import Parameters, check_ess
 from hdfast.laws.priors import base_prior
@@ -124,9 +125,12 @@ class GraphicalLaw(DrawableLaw):
                 )
         codes, listed = [], list(chain.from_iterable(cells))
         for i, (variable, labels) in enumerate(states.items()):
-            indices, found = factorize(listed[i :: len(states)])
-            if None in (matches := match_labels(found, labels)):
-                states.code(variable, cells[(indices == matches.index(None)).argmax()][i])
+            indices, found = factorize(column := listed[i :: len(states)])
+            if None in (matches := list(map(states.codes[variable].get, found))):
+                # Equal values, such as 1 and 1.0, may spell different labels.
+                indices, matches = np.arange(len(column)), match_labels(column, labels)
+            if None in matches:
+                states.code(variable, column[matches.index(None)])
             codes.append(np.array(matches, code_type(len(labels))).take(indices))
         return codes
 
@@ -176,13 +180,13 @@ class GraphicalLaw(DrawableLaw):
             raise TypeError(f"other must be a law on a graph, not {type(other).__name__}")
         mine, theirs = self._structure, other._structure
         if mine.identity == theirs.identity:
-            return self._dag_density(max_bytes).divergence_from(other._dag_density(max_bytes))
+            return divergence(self._dag_density(max_bytes), other._dag_density(max_bytes))
         if mine.dag != theirs.dag:
             dag = _dag_for_both(self, other)
             return self.to_dag(dag).kl(other.to_dag(dag), max_bytes=max_bytes)
         density = self._dag_density(max_bytes)
         alpha = other._rows().alpha[mine.positions_in(theirs, "the other law")]
-        return density.divergence_from(Density(DirichletRows(alpha, mine.layout.runs)))
+        return divergence(density, Density(DirichletRows(alpha, mine.layout.runs)))
 
     def _dag_density(self, max_bytes: float | None) -> Density:
         return self._density("rows", self._rows, max_bytes)

@@ -39,10 +39,11 @@ class DirichletRows:
 
     @cached_property
     def log_means(self) -> Floats:
-        return self.shares.terms(Term.LOG_MEAN)
+        logs = self.shares.terms(Term.LOG_MEAN)
+        logs.flags.writeable = False
+        return logs
 
     def terms(self, term: Term) -> Floats:
-        """Do not change a result of log means."""
         return self.log_means if term == Term.LOG_MEAN else self.shares.terms(term)
 
     def terms_at(self, term: Term, cells: Integers) -> Floats:

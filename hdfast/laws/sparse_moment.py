@@ -40,8 +40,8 @@ def sparse_moment(
         new_rows = int(
             ((np.add.reduceat(before, starts) == 0) & (np.add.reduceat(n, starts) != 0)).sum()
         )
-        constant = new_cells * _log(row_weight / table.width / cell_weight)
-        constant += (new_cells - new_rows) * _log(true_row_weight / row_weight)
+        constant = new_cells * log_of(row_weight / table.width / cell_weight)
+        constant += (new_cells - new_rows) * log_of(true_row_weight / row_weight)
 
     if table.width < 2**53:
         rest = float(row_weight) * ((table.width - occupied) / table.width)
@@ -57,5 +57,5 @@ def sparse_moment(
     return moment(DirichletRows(alpha, runs), spread, workers), constant
 
 
-def _log(x: Fraction) -> float:
-    return math.log(x.numerator) - math.log(x.denominator) if x < 1e-300 else math.log(x)
+def log_of(x: Fraction) -> float:
+    return math.log(x) if 1e-300 < x < 1e300 else math.log(x.numerator) - math.log(x.denominator)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from hdfast._native.arrays import AnyArray, Floats
-from hdfast._native.programs import SAFE_SUM
+from hdfast._native.programs import LEAST_EXACT
 from hdfast.data.column import MissingValueError
 from hdfast.data.layout import Layout
 from hdfast.data.lookup import Chosen, joined_by_row
@@ -14,18 +14,18 @@ from hdfast.networks.likelihood import log_probabilities
 from hdfast.networks.structure import Structure
 
 
-def class_shares(
+def classes_by_products(
     structure: Structure,
     values: Floats,
     target: Variable,
     codes: list[AnyArray],
     workers: int | None,
-    positive: bool = True,
+    may_be_impossible: bool = False,
 ) -> Floats | None:
     """With axes (draw, row, state), from products. None if logs are needed.
 
-    They are where a row has holes, or may have underflowed. Unless the networks are known to be
-    `positive`, they are also where a table without the target may make a row impossible.
+    They are where a row has holes or may have underflowed; and, if rows `may_be_impossible`, where
+    a table without the target has a 0 for one.
     """
     layout = structure.layout
     blanket, others = _tables_by_target(layout, target)
@@ -33,17 +33,16 @@ def class_shares(
         products = joined_by_row(layout, values, codes, blanket, True, workers)
     except MissingValueError:
         return None
-    if not positive and len(others.tables):
+    if not products.min(initial=1) >= LEAST_EXACT:
+        return None
+    if may_be_impossible and len(others.tables):
         few_rows = len(codes[0]) * len(others.tables) < layout.cells
         if few_rows or not values.min(initial=1) > 0:
             rest = joined_by_row(layout, values, codes, others, True, workers)
             if not rest.min(initial=1) > 0:
                 return None
     products = products.reshape(len(values), blanket.n_classes, len(codes[0]))
-    totals = products.sum(1, keepdims=True)
-    if not totals.min(initial=1) >= SAFE_SUM:
-        return None
-    products /= totals
+    products /= products.sum(1, keepdims=True)
     return products.swapaxes(1, 2)
 
 

@@ -71,7 +71,7 @@ def _solved(
     for variable in target:
         position = structure.states.position[variable]
         codes[position][:] = missing_code(structure.states.cards[position])
-    work = RowWork(structure.columns(codes), structure.row_graph, logs, len(codes[0]))
+    work = RowWork(structure.layout.over(codes), structure.row_graph, logs, len(codes[0]))
     return work.solve(turns, limit, workers, position)
 
 

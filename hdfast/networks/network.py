@@ -9,12 +9,13 @@ import numpy as np
 from hdfast._native.arrays import Floats, Integers
 from hdfast._native.draws import random_key
 from hdfast.data.dataset import observations_but_for, observations_for
+from hdfast.data.layout import row_widths
 from hdfast.data.numbers import require, require_probabilities
 from hdfast.data.states import Labels, States, as_states
 from hdfast.graphs.dag import Dag, as_dag
 from hdfast.graphs.names import Variable, listing
 from hdfast.networks.batch import Batch
-from hdfast.networks.classes import class_logs, class_shares, normalised
+from hdfast.networks.classes import class_logs, classes_by_products, normalised
 from hdfast.networks.joint import ROUNDED_SUM, SUM_TOLERANCE, Joint, complete_dag, dag_of
 from hdfast.networks.likelihood import log_probabilities
 from hdfast.networks.question import Evidence, Question
@@ -68,7 +69,7 @@ class Network(Batch):
         if len(draws) > 1:
             (m, u), (n, v), *_ = draws.items()
             raise ValueError(f"tables[{u!r}] has {m} draws, but tables[{v!r}] has {n}")
-        values, widths = structure.layout.flatten(arrays), structure.layout.row_widths
+        values, widths = structure.layout.flatten(arrays), row_widths(structure.layout.runs)
         with np.errstate(over="ignore", invalid="ignore"):
             sums = np.add.reduceat(values, widths.cumsum() - widths, -1)
             worst = abs(sums - 1).max(initial=0)
@@ -200,9 +201,10 @@ class Network(Batch):
         shape = len(codes[0]), len(structure.states[target])
         self._require_room_for(shape, max_bytes)
         if not self._log:
-            values, positive = self._as_batch()._values, self._origin is not None
+            # A 0 in a law's draw is a probability that underflowed.
+            values, has_zeros = self._as_batch()._values, self._origin is None
             if (
-                shares := class_shares(structure, values, target, codes, workers, positive)
+                shares := classes_by_products(structure, values, target, codes, workers, has_zeros)
             ) is not None:
                 return shares[0] if self.size is None else shares
         logs = self._by_blocks(

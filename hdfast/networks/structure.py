@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hdfast._native.arrays import AnyArray, Floats, Integers
-from hdfast._native.counting import Counter
+from hdfast._native.arrays import Floats, Integers
 from hdfast.data.foreign import by_labels
 from hdfast.data.layout import Layout, along
 from hdfast.data.numbers import Naming, as_numbers
@@ -97,9 +96,6 @@ class Structure:
             [*chain.from_iterable(children)],
         )
         return RowGraph(*(np.array(numbers, np.int64) for numbers in lists))
-
-    def columns(self, codes: list[AnyArray]) -> Counter:
-        return Counter(codes, self.states.cards, *self.layout.counting_plan)
 
     def positions_in(self, other: "Structure", name: str) -> Integers:
         """Where each cell lies in the flat vector of the same DAG, listed in another order."""

@@ -271,3 +271,7 @@ def test_bad_input(table, options, message):
 def test_a_huge_table_is_refused():
     with pytest.raises(hd.TooLargeError, match=r"1\.3e30 cells"):
         hd.Dataset(np.eye(100, dtype=int)).counts(range(100))
+
+
+def test_columns_named_by_one_level_of_tuples():
+    assert hd.Dataset(pd.DataFrame([[0, 1]], columns=[["a", "b"]])).variables == (("a",), ("b",))

@@ -353,3 +353,22 @@ def test_a_long_file_in_which_most_line_breaks_are_within_cells(tmp_path, monkey
     rows = [f"{'xy'[i % 2]},{stray if i == 40 else note}\n" for i in range(900)]
     (tmp_path / "notes.csv").write_text("".join(["a,note\n", *rows]))
     assert hd.read(tmp_path / "notes.csv", columns=["a"]).counts("a").tolist() == [450, 450]
+
+
+@pytest.mark.parametrize(("columns", "breaks"), [(120, 1), (2, 250)])
+@pytest.mark.parametrize("separator", ",;")
+def test_rows_of_more_lines_than_the_header_is_sought_in(
+    tmp_path, monkeypatch, columns, breaks, separator
+):
+    for name, size in {
+        "SAMPLE_BYTES": 9_000,
+        "BLOCK_BYTES": 1_500,
+        "LONGEST_ROW_BYTES": 8_000,
+    }.items():
+        monkeypatch.setattr(f"hdfast.io.text.{name}", size)
+    names, labels = [f"v{i}" for i in range(columns)], ["a\n" * breaks + end for end in "xy"]
+    rows = [names, *([f'"{labels[i % 2]}"'] * columns for i in range(100))]
+    (tmp_path / "notes.csv").write_text("".join(separator.join(row) + "\n" for row in rows))
+    data = hd.read(tmp_path / "notes.csv")
+    assert data.states == dict.fromkeys(names, tuple(labels))
+    assert data.counts(["v0", "v1"]).tolist() == [[50, 0], [0, 50]]

@@ -234,3 +234,44 @@ def test_a_few_cells_of_large_tables_against_mpmath(simd):
             rows = (tables["a"], a), (tables["b"][a], b)
             expected = sum(mp.digamma(row[i]) - mp.digamma(mp.fsum(row)) for row, i in rows)
         assert found == pytest.approx(float(expected), rel=1e-12, abs=0)
+
+
+HUGE = [
+    [1e308, 1.5e308],
+    [1e40, 1e50],
+    [2, 3],
+    [3e39, 3e49],
+    [1e305, 1e305],
+    [3e20, 7e20],
+    [3e20, 7.0000001e20],
+]
+
+
+@pytest.mark.parametrize("first", HUGE)
+@pytest.mark.parametrize("second", HUGE)
+def test_kl_at_shapes_whose_mean_must_not_be_rounded(simd, first, second):
+    with mp.workdps(700):
+        a, b = ([*map(mp.mpf, alpha)] for alpha in (first, second))
+        expected = mp.loggamma(sum(a)) - mp.loggamma(sum(b))
+        for x, y in zip(a, b, strict=True):
+            expected += (
+                mp.loggamma(y) - mp.loggamma(x) + (x - y) * (mp.digamma(x) - mp.digamma(sum(a)))
+            )
+    found = hd.Dirichlet(first).kl(hd.Dirichlet(second))
+    assert found == pytest.approx(float(expected), rel=1e-11, abs=1e-11)
+
+
+@pytest.mark.parametrize("shape", [1e-9, 0.3, 7.99999, 50, 1e12])
+def test_the_mean_log_of_a_cell_that_has_nearly_all_its_row_keeps_its_digits(simd, shape):
+    for share in 1e-20, 1e-9, 1.5e-5, 1.6e-5, 1e-3:
+        with mp.workdps(60):
+            expected = mp.digamma(shape) - mp.digamma(mp.mpf(shape) + share * shape)
+        found = hd.Dirichlet([share * shape, shape]).mean_log()[1]
+        assert found == pytest.approx(float(expected), rel=1e-9, abs=0)
+
+
+def test_exponents_of_equal_values_that_spell_different_labels():
+    law = hd.HyperDirichlet(
+        "a:b", {"a": ["1", "1.0"], "b": 2}, tables={("a", "b"): [[1, 1], [9, 9]]}
+    )
+    assert law.log_moment({(1, 0): 1, (1.0, 1): 1}) == pytest.approx(math.log(9 / (20 * 21)))

@@ -173,3 +173,9 @@ def test_class_probabilities_of_a_batch_are_ratios_of_row_probabilities(simd, si
     )
     expected = joint / joint.sum(-1, keepdims=True)
     np.testing.assert_allclose(draws.class_probabilities("b", rows), expected, 1e-12)
+
+
+def test_a_very_rare_class_is_not_lost():
+    tables = {"c": [1, 1e-230], "x": [[1e-99, 1]] * 2}
+    network = hd.Network({"x": ["c"]}, {"c": 2, "x": 2}, tables)
+    np.testing.assert_allclose(network.class_probabilities("c", {"x": [0]}), [[1, 1e-230]], 1e-12)
