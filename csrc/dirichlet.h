@@ -153,6 +153,7 @@ static hd_status draw(const hd_sampler *sampler, uint64_t key, uint64_t first_dr
 
     random_stream stream;
     set_key(&stream, key);
+    stream.span = sampler->model_cells * sampler->repeats;
     for (size_t b = first_block; b < end_block; b++) {
         const sampler_block *block = &sampler->blocks[b];
         size_t begin = block->cells.begin, length = (block->cells.end - begin) / sampler->repeats;

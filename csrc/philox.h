@@ -16,6 +16,7 @@ typedef struct {
     uint64_t round_keys[PHILOX_ROUNDS][2];
     uint64_t position_low, position_high; /* The low 32 and high 64 bits of the current position. */
     const uint64_t *offsets;              /* From it, of each cell, unless they are consecutive. */
+    uint64_t span;                        /* No offset is larger. */
 } random_stream;
 
 /* Words 0 and 1, and 2 and 3, the earlier in the high half. */
@@ -38,7 +39,8 @@ INLINE void seek(random_stream *stream, uint64_t draw, uint64_t cells, uint64_t 
 }
 
 /* Each word lives in the low half of a lane. The high halves are junk that never moves down. */
-INLINE random_bits philox_rounds(const random_stream *stream, u64v x0, u64v x1, u64v purpose) {
+INLINE random_bits philox_at(const random_stream *stream, u64v x0, bool carries, u64v purpose) {
+    u64v x1 = stream->position_high + (carries ? x0 >> 32 : splat_bits(0));
     u64v x2 = high_halves(x1), x3 = purpose;
     random_bits bits;
     UNROLL for (size_t round = 0; round < PHILOX_ROUNDS; round++) {
@@ -53,42 +55,39 @@ INLINE random_bits philox_rounds(const random_stream *stream, u64v x0, u64v x1, 
 }
 
 INLINE random_bits philox(const random_stream *stream, u64v offset, u64v purpose) {
-    u64v low = stream->position_low + offset;
-    return philox_rounds(stream, low, stream->position_high + (low >> 32), purpose);
+    return philox_at(stream, stream->position_low + offset, true, purpose);
 }
 
 /* Room for the words of one block, and for rounding both its ends. */
 #define WORDS_ROOM (BLOCK_CELLS + 16 + 2 * STRIDE)
 
-/* Unless the position `carries` past 32 bits, half of the first two rounds leaves the loop. */
-INLINE void fill_sixteens(const random_stream *stream, uint64_t purpose, uint64_t skipped, size_t n,
-                          bool carries, uint64_t *restrict room) {
-    FOR_VECTORS(i, (skipped + n + 15) / 16 * 8) {
-        size_t place = i / 8 * 16 + i % 8;
-        u64v low = stream->position_low - skipped + place + lane_numbers();
-        u64v high = stream->position_high + (carries ? low >> 32 : splat_bits(0));
-        random_bits bits = philox_rounds(stream, low, high, splat_bits(purpose));
-        store_bits(room + place, bits.first), store_bits(room + place + 8, bits.second);
-    }
+/* Unless a position `carries` past 32 bits, half of the first two rounds leaves the loop. */
+INLINE void fill_words(const random_stream *stream, uint64_t purpose, uint64_t skipped, size_t n,
+                       bool carries, uint64_t *restrict room) {
+    if (stream->offsets)
+        FOR_VECTORS(i, n) {
+            u64v position = stream->position_low + load_bits(stream->offsets + i);
+            random_bits bits = philox_at(stream, position & ~8ULL, carries, splat_bits(purpose));
+            store_bits(room + i,
+                       (u64v)choose(has_bit(position, 3), (f64v)bits.second, (f64v)bits.first));
+        }
+    else
+        FOR_VECTORS(i, (skipped + n + 15) / 16 * 8) {
+            size_t place = i / 8 * 16 + i % 8;
+            u64v position = stream->position_low - skipped + place + lane_numbers();
+            random_bits bits = philox_at(stream, position, carries, splat_bits(purpose));
+            store_bits(room + place, bits.first), store_bits(room + place + 8, bits.second);
+        }
 }
 
 /* One 64-bit word for each of n positions from the current one, somewhere in `room`. Positions
    go in sixteens: the counters of the first eight give their second words to the last eight. */
 APART const uint64_t *random_words(const random_stream *restrict stream, uint64_t purpose, size_t n,
                                    uint64_t *restrict room) {
-    if (stream->offsets) {
-        FOR_VECTORS(i, n) {
-            u64v offset = load_bits(stream->offsets + i), position = stream->position_low + offset;
-            random_bits bits = philox(stream, offset - (position & 8), splat_bits(purpose));
-            store_bits(room + i,
-                       (u64v)choose(has_bit(position, 3), (f64v)bits.second, (f64v)bits.first));
-        }
-        return room;
-    }
-    uint64_t skipped = stream->position_low % 16;
-    if (stream->position_low < UINT32_MAX - WORDS_ROOM)
-        fill_sixteens(stream, purpose, skipped, n, false, room);
-    else fill_sixteens(stream, purpose, skipped, n, true, room);
+    uint64_t skipped = stream->offsets ? 0 : stream->position_low % 16;
+    if (stream->position_low + (stream->offsets ? stream->span : WORDS_ROOM) <= UINT32_MAX)
+        fill_words(stream, purpose, skipped, n, false, room);
+    else fill_words(stream, purpose, skipped, n, true, room);
     return room + skipped;
 }
 

@@ -327,3 +327,9 @@ def test_a_row_is_the_same_however_many_other_shapes_are_below_one(simd, shape, 
         draws.append(law.sample(50, rng=0, log=log).cpt("b")[:, [0, -1]])
     np.testing.assert_array_equal(draws[0], draws[1])
     np.testing.assert_array_equal(draws[0], draws[2])
+
+
+def test_a_query_draws_the_same_cells_where_their_positions_pass_32_bits(simd):
+    law = hd.HyperDirichlet("a:b + b:c", {"a": 2, "b": 3, "c": 7}, ess=3)
+    same = {"size": 300, "rng": 0, "start": 2**32 // law.n_cells - 150}
+    np.testing.assert_allclose(law.query("b", **same), law.sample(**same).query("b"), 1e-12)
