@@ -30,7 +30,9 @@ EXPONENTS = [-6, between(-2, 0), between(1, 4), 8]
 for name, (n, k, parents, evenness) in FRESH.items():
     SHAPES[f"fresh {name}"] = partial(banded, n, k, parents, evenness=evenness, seed=SEED)
 
-SIZES = {"tiny": 0, "usual": 1, "ten times": 10}
+# A larger scale shows whether growth came from leaving the cache.
+SCALE = int(os.environ.get("SWEEP_SCALE", "1"))
+SIZES = {"tiny": 0, "usual": SCALE, "ten times": 10 * SCALE}
 each_size = pytest.mark.parametrize("size", SIZES)
 each_side = pytest.mark.parametrize("ours", [True, False], ids=["hdfast", "peer"])
 

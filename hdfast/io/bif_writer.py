@@ -3,9 +3,10 @@
 import io
 import os
 from collections.abc import Iterator
-from itertools import product
+from itertools import chain, islice, product
 
-from hdfast._native.arrays import Floats
+import numpy as np
+
 from hdfast._native.threads import split
 from hdfast.graphs.names import as_texts
 from hdfast.io.atomic import replacing
@@ -34,29 +35,23 @@ def _lines(network: Network) -> Iterator[str]:
     for v, name in names.items():
         listed = ", ".join(labels[v])
         yield f"variable {name} {{\n  type discrete [ {len(labels[v])} ] {{ {listed} }};\n}}\n"
+    numbers = _numbers(network)
     for v, name in names.items():
         parents = network.dag.parents[v]
         given = " | " + ", ".join(names[u] for u in parents) if parents else ""
         yield f"probability ( {name}{given} ) {{\n"
-        cells = product(*map(labels.__getitem__, parents))
-        for cell, row in zip(cells, _rows(network.cpt(v).reshape(-1, len(labels[v]))), strict=True):
+        for cell in product(*map(labels.__getitem__, parents)):
+            row = ", ".join(islice(numbers, len(labels[v])))
             yield f"  ({', '.join(cell)}) {row};\n" if parents else f"  table {row};\n"
         yield "}\n"
 
 
-def _rows(table: Floats) -> Iterator[str]:
-    """With the fewest digits that read back exactly."""
-    width = table.shape[1]
-    for first, end in split(len(table), WRITTEN_CELLS // width + 1):
-        texts = _texts(table[first:end].ravel())
-        yield from map(", ".join, zip(*[iter(texts)] * width, strict=True))
-
-
-def _texts(values: Floats) -> list[str]:
+def _numbers(network: Network) -> Iterator[str]:
+    """Of each variable in turn, with the fewest digits that read back exactly."""
+    values = np.concatenate([network.cpt(v).ravel() for v in network.variables])
     if len(values) < ARROW_CELLS:
-        return list(map(repr, values.tolist()))
-    import pyarrow
-
+        return map(repr, values.tolist())
     from hdfast.data.to_arrow import arrow_array
 
-    return list(arrow_array(values).cast(pyarrow.string()).to_pylist())
+    parts = (arrow_array(values[first:end]) for first, end in split(len(values), WRITTEN_CELLS))
+    return chain.from_iterable(part.cast("string").to_pylist() for part in parts)

@@ -1,6 +1,7 @@
 """The log-density of independent Dirichlet rows."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
@@ -21,16 +22,17 @@ LEAST_NORMAL = 1e-300
 class Density:
     def __init__(self, rows: DirichletRows) -> None:
         self.rows, shares = rows, rows.shares
-        totals, scale = shares.totals, 1.0
-        self.largest_total = float(totals.max()) / shares.scale
-        if self.largest_total >= LARGEST_PLAIN_TOTAL:
-            totals = row_sums(rows.alpha * (scale := 2.0**-128), rows.runs)
-        totals = totals.repeat(row_widths(rows.runs))
-        self._terms = DensityTerms(rows.alpha, totals, rows.log_means, scale)
+        self.largest_total = float(shares.totals.max()) / shares.scale
         of_rows = Shares(shares.totals, shares.totals, shares.minors, shares.scale)
         self.at_mean = float(
             of_rows.terms(Term.TOTAL_REST).sum() - rows.terms(Term.CELL_REST).sum()
         )
+
+    @cached_property
+    def _terms(self) -> DensityTerms:
+        rows, scale = self.rows, 1.0 if self.largest_total < LARGEST_PLAIN_TOTAL else 2.0**-128
+        totals = rows.shares.totals if scale == 1 else row_sums(rows.alpha * scale, rows.runs)
+        return DensityTerms(rows.alpha, totals.repeat(row_widths(rows.runs)), rows.log_means, scale)
 
     def at(self, points: Floats, log: bool, workers: int | None) -> tuple[Floats, Floats]:
         """Each point's log-density, which is NaN where it has no limit, and its sum."""

@@ -24,7 +24,7 @@ def divergence(law: Density, other: Density) -> float:
         mean = rows.terms(Term.MEAN)
         use_logs = bool(mean.min() < LEAST_NORMAL)
         point = (rows.log_means if use_logs else mean)[None]
-        at_mean = (law.at(point, use_logs, 1)[0] - other.at(point, use_logs, 1)[0])[0]
+        at_mean = law.at_mean - other.at(point, use_logs, 1)[0][0]
     change, spread = rows.alpha - other.rows.alpha, rows.terms(Term.DIGAMMA_GAP)
     with np.errstate(over="ignore"):
         spread *= change
