@@ -182,9 +182,8 @@ class Dataset(HoldsArrays):
         columns, types = {}, {}
         for name, labels in self._states.items():
             # Labels can be equal and yet differ, as 1 and True do.
-            if (
-                key := labels if set(map(type, labels)) in ({str}, {int}) else id(labels)
-            ) not in types:
+            key = labels if set(map(type, labels)) in ({str}, {int}) else id(labels)
+            if key not in types:
                 types[key] = pandas.CategoricalDtype(pandas.Index(labels, tupleize_cols=False))
             codes = _signed(self._codes[name], len(labels))
             columns[name] = pandas.Categorical.from_codes(codes, dtype=types[key])

@@ -87,10 +87,9 @@ def _table(text: BifText, block: Block, states: States, family: Variables) -> Fl
         raise text.error(block.place, f"{name!r} has {quantity(cells)} cells, too many to hold")
     statements = list(text.statements(block))
     # Listing the rows pays only if the block has about as many.
-    listed = (
-        product(*map(states.__getitem__, parents)) if cells <= shape[-1] * len(statements) else ()
-    )
-    row_numbers = dict(zip(listed, count()))
+    row_numbers = {}
+    if cells <= shape[-1] * len(statements):
+        row_numbers = dict(zip(product(*map(states.__getitem__, parents)), count()))
     # By row number, or by keyword.
     entries: dict[Any, list[float]] = {}
     for statement, place in statements:
@@ -104,9 +103,8 @@ def _table(text: BifText, block: Block, states: States, family: Variables) -> Fl
                     key = _row_number(labels, states, parents)
             if key in entries or (entries and (key == "table" or "table" in entries)):
                 raise ValueError("that row is repeated")
-            entries[key] = _probabilities(
-                numbers, cells if key == "table" else shape[-1], key != "table"
-            )
+            is_one_row = key != "table"
+            entries[key] = _probabilities(numbers, shape[-1] if is_one_row else cells, is_one_row)
         except ValueError as error:
             shown = " ".join(statement[:60].split())
             raise text.error(place, f"in the table of {name!r}, at {shown!r}: {error}") from None

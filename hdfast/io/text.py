@@ -100,9 +100,8 @@ class TextFile:
             if len(unfinished) > LONGEST_ROW_BYTES:
                 break
         if unfinished:
-            line = next(
-                (x for x in unfinished.splitlines(keepends=True) if x.count(b'"') % 2), unfinished
-            )
+            lines = unfinished.splitlines(keepends=True)
+            line = next((x for x in lines if x.count(b'"') % 2), unfinished)
             raise ValueError(f"a quote is never closed, at {line[:80].decode(errors='replace')!r}")
 
     def _parse_whole_rows(self, block: bytes) -> tuple[Chunk, bytes]:

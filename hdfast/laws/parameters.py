@@ -11,7 +11,7 @@ from hdfast._native.arrays import AnyArray, Floats
 from hdfast._native.pickling import rebuild
 from hdfast._native.shares import Shares, Term
 from hdfast.data.batches import Tally, count_batches
-from hdfast.data.counts import Counts, cell_keys
+from hdfast.data.counts import Counts, cell_keys, explaining_bad_codes
 from hdfast.data.layout import Layout, margin
 from hdfast.data.lookup import cells_by_row, sums_by_row
 from hdfast.data.sparse import SparseTable
@@ -129,8 +129,9 @@ class Parameters:
         else:
             terms = self.rows(n_dense).terms(term) if n_dense else np.zeros(0)
             sums = sums_by_row(layout, terms[None], codes, n_dense, workers)[0]
-        for index in range(n_dense, len(layout.tables)):
-            sums += self._shares_at(index, cell_keys(layout, index, codes, workers)).terms(term)
+        with explaining_bad_codes(layout.states, codes):
+            for index in range(n_dense, len(layout.tables)):
+                sums += self._shares_at(index, cell_keys(layout, index, codes, workers)).terms(term)
         return np.asarray(sums)
 
     def log_means_by_table(self, codes: list[AnyArray], workers: int | None) -> Floats:

@@ -200,12 +200,11 @@ class Network(Batch):
         codes = observations_but_for(target, data, structure.states, workers)
         shape = len(codes[0]), len(structure.states[target])
         self._require_room_for(shape, max_bytes)
-        if not self._log:
+        if not self._log and self._values.flags.c_contiguous:
             # A 0 in a law's draw is a probability that underflowed.
             values, has_zeros = self._as_batch()._values, self._origin is None
-            if (
-                shares := classes_by_products(structure, values, target, codes, workers, has_zeros)
-            ) is not None:
+            shares = classes_by_products(structure, values, target, codes, workers, has_zeros)
+            if shares is not None:
                 return shares[0] if self.size is None else shares
         logs = self._by_blocks(
             lambda block: class_logs(

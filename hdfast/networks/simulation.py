@@ -81,9 +81,8 @@ def simulate_into(
     codes = [columns[v] for v in structure.states]
     if codes and len(codes[0]):
         n, values = len(codes[0]) // len(probabilities), np.ascontiguousarray(probabilities)
-        RowWork(structure.layout.over(codes), structure.row_graph, values, n, address).simulate(
-            workers
-        )
+        work = RowWork(structure.layout.over(codes), structure.row_graph, values, n, address)
+        work.simulate(workers)
 
 
 def check_total(n: Any) -> int:

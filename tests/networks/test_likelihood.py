@@ -179,3 +179,11 @@ def test_a_very_rare_class_is_not_lost():
     tables = {"c": [1, 1e-230], "x": [[1e-99, 1]] * 2}
     network = hd.Network({"x": ["c"]}, {"c": 2, "x": 2}, tables)
     np.testing.assert_allclose(network.class_probabilities("c", {"x": [0]}), [[1, 1e-230]], 1e-12)
+
+
+def test_a_hole_that_only_a_table_too_large_for_so_few_rows_has():
+    law = hd.HyperDirichlet("a:b + b:c", {"a": 100, "b": 100, "c": 300})
+    rows = {"a": [1, 2], "b": [3, 4], "c": [5, None]}
+    np.testing.assert_allclose(law.log_predictive(rows), -np.log([3e6, 1e4]), 1e-13)
+    with pytest.raises(hd.MissingValueError, match=r"'c' has a missing value in row 1"):
+        law.cell_mean(rows)
