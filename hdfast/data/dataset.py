@@ -162,10 +162,9 @@ class Dataset(HoldsArrays):
     def _observations_for(self, states: States) -> Observations:
         if states is self._states:
             return Observations(list(self._codes.values()), self._weights)
-        if not states.keys() <= self._codes.keys():
-            Source(self.variables, self._raw).require(states.variables)
         if states.items() <= self._states.items():
             return Observations(list(map(self._codes.__getitem__, states)), self._weights)
+        Source(self.variables, self._raw).require(states.variables)
         codes = [codes_for(v, self._raw(v), labels) for v, labels in states.items()]
         return Observations(codes, self._weights)
 
