@@ -341,14 +341,14 @@ def test_public_files():
     assert len(hd.read(public("nltcs_train.csv.gz"))) == 16_181
 
 
+@pytest.fixture
+def small_blocks(monkeypatch):
+    for name, size in ("SAMPLE", 9_000), ("BLOCK", 1_000), ("LONGEST_ROW", 8_000):
+        monkeypatch.setattr(f"hdfast.io.text.{name}_BYTES", size)
+
+
 @pytest.mark.parametrize("stray", ["", '5" disk'])
-def test_a_long_file_in_which_most_line_breaks_are_within_cells(tmp_path, monkeypatch, stray):
-    for name, size in {
-        "SAMPLE_BYTES": 2_000,
-        "BLOCK_BYTES": 1_000,
-        "LONGEST_ROW_BYTES": 8_000,
-    }.items():
-        monkeypatch.setattr(f"hdfast.io.text.{name}", size)
+def test_a_long_file_in_which_most_line_breaks_are_within_cells(tmp_path, small_blocks, stray):
     note = '"' + 'a ""long"" note\n' * 19 + '"'
     rows = [f"{'xy'[i % 2]},{stray if i == 40 else note}\n" for i in range(900)]
     (tmp_path / "notes.csv").write_text("".join(["a,note\n", *rows]))
@@ -358,14 +358,8 @@ def test_a_long_file_in_which_most_line_breaks_are_within_cells(tmp_path, monkey
 @pytest.mark.parametrize(("columns", "breaks"), [(120, 1), (2, 250)])
 @pytest.mark.parametrize("separator", ",;")
 def test_rows_of_more_lines_than_the_header_is_sought_in(
-    tmp_path, monkeypatch, columns, breaks, separator
+    tmp_path, small_blocks, columns, breaks, separator
 ):
-    for name, size in {
-        "SAMPLE_BYTES": 9_000,
-        "BLOCK_BYTES": 1_500,
-        "LONGEST_ROW_BYTES": 8_000,
-    }.items():
-        monkeypatch.setattr(f"hdfast.io.text.{name}", size)
     names, labels = [f"v{i}" for i in range(columns)], ["a\n" * breaks + end for end in "xy"]
     rows = [names, *([f'"{labels[i % 2]}"'] * columns for i in range(100))]
     (tmp_path / "notes.csv").write_text("".join(separator.join(row) + "\n" for row in rows))
