@@ -17,9 +17,6 @@ typedef struct {
     hd_watch *watch;
 } program_state;
 
-/* log(1 + x) for x >= 0. */
-INLINE f64v log_one_plus(f64v x) { return log_ratio(1 + x, splat(1), x); }
-
 INLINE f64v log_of_sum(f64v a, f64v b) {
     f64v high = maximum(a, b), low = minimum(a, b);
     return choose(less(splat(-INFINITY), low), high + log_one_plus(exponential(low - high)), high);

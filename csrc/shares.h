@@ -71,7 +71,7 @@ INLINE f64v share_term(hd_term term, f64v a, f64v total, f64v minors, double sca
     if (term == HD_LOG_SPREAD) {
         f64v excess = complement * (true_total / (true_total + 1)), ratio = excess / a;
         mask fits = less(ratio, splat(1e300));
-        return choose(fits, log_ratio(1 + ratio, splat(1), ratio), wide_log(excess) - wide_log(a));
+        return choose(fits, log_one_plus(ratio), wide_log(excess) - wide_log(a));
     }
     f64v gap = splat(0);
     if (term == HD_DIGAMMA_GAP || term == HD_MEAN_LOG)

@@ -52,6 +52,9 @@ INLINE f64v log_ratio(f64v p, f64v q, f64v difference) {
     return log_from_parts(parts_of_ratio(p, q, difference));
 }
 
+/* log(1 + x) for x >= 0. */
+INLINE f64v log_one_plus(f64v x) { return log_ratio(1 + x, splat(1), x); }
+
 INLINE f64v logarithm(f64v x) { return log_from_parts(parts_of(x)); }
 
 /* Keeps exp clear of the denormals, which are slow and short of digits. */

@@ -102,6 +102,23 @@ def row_sums(values, runs):
     return sums
 
 
+def minor_sums(values, totals, runs):
+    """The `minors` of an hd_shares, given the `row_sums` of `values`."""
+    cdef Py_ssize_t cells, rows, i, n_runs = len(runs)
+    cdef const hd_run *layout = runs_of(runs, &cells, &rows)
+    cdef const double *source = <double *> data_of(values, cnp.NPY_DOUBLE, cells)
+    cdef const double *total = <double *> data_of(totals, cnp.NPY_DOUBLE, rows)
+    cdef cnp.ndarray sums = cnp.PyArray_EMPTY(1, <cnp.npy_intp *> &rows, cnp.NPY_DOUBLE, 0)
+    cdef double *target = <double *> cnp.PyArray_DATA(sums)
+    with nogil:
+        for i in range(n_runs):
+            active().minor_sums(source, layout[i], total, target)
+            source += layout[i].rows * layout[i].width
+            total += layout[i].rows
+            target += layout[i].rows
+    return sums
+
+
 def logarithms(values):
     """The logs of some probabilities, and the least of them."""
     cdef cnp.ndarray given = cnp.PyArray_GETCONTIGUOUS(values)

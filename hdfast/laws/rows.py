@@ -9,7 +9,13 @@ import numpy as np
 
 from hdfast._native.arrays import AnyArray, Floats, Integers
 from hdfast._native.draws import Sampler
-from hdfast._native.log_gamma import LogSum, log_rising_sum, precise_log_moment, row_sums
+from hdfast._native.log_gamma import (
+    LogSum,
+    log_rising_sum,
+    minor_sums,
+    precise_log_moment,
+    row_sums,
+)
 from hdfast._native.pickling import rebuild
 from hdfast._native.shares import Shares, Term
 
@@ -35,7 +41,13 @@ class DirichletRows:
 
     @cached_property
     def shares(self) -> Shares:
-        return Shares.of_rows(self.alpha, self.runs)
+        scaled, totals, scale = self.alpha, self.totals, 1.0
+        # Only a plain Dirichlet's one row can overflow.
+        if len(totals) == 1 and not math.isfinite(totals[0]):
+            scale = 2.0**-64
+            scaled = self.alpha * scale
+            totals = row_sums(scaled, self.runs)
+        return Shares(self.alpha, totals, minor_sums(scaled, totals, self.runs), scale, self.runs)
 
     @cached_property
     def log_means(self) -> Floats:
